@@ -70,7 +70,7 @@ def run(method, setting, trial):
     if regression:
         model = SeldonianRegressor(inner, constraint, y_range=(0, 4))
     else:
-        model = SeldonianClassifier(inner, constraint, randomized=setting.randomized)
+        model = SeldonianClassifier(inner, constraint, randomized=setting.randomized, pos_label=1)
     began = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         result = getattr(model, method)(X, y, sensitive_features={"sex": sex})

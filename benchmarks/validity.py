@@ -14,7 +14,7 @@ from validation.faults import FAULTS
 from validation.fits import FITS
 from validation.running import DELTA, most_errors, run
 
-RIGOROUS = ("gaffke", "betting", "bernstein", "hoeffding", "bound")
+RIGOROUS = ("auto", "gaffke", "betting", "bernstein", "hoeffding", "bound")
 OTHERS = ("t-test", "returned")
 FAULT_TRIALS = 200  # Faults err so often that this many show them.
 
@@ -61,11 +61,11 @@ class Benchmark:
         header("Whole fit", "Constraint", "Rows", "Returned", "Returned and broken")
         for name, rates in self.count(FITS, self.trials):
             claim = f"`{FITS[name].model.constraints}`".replace("|", "\\|")
-            row(name, claim, f"{FITS[name].rows:,}", rates["returned"], rates["gaffke"])
+            row(name, claim, f"{FITS[name].rows:,}", rates["returned"], rates["auto"])
         trials = min(self.trials, FAULT_TRIALS)
         header("Injected fault", "Case", f"False certificates in {trials} trials", "Caught")
         for name, rates in self.count(FAULTS, trials):
-            row(name, FAULTS[name].case, rates["gaffke"], "NO" if name in self.failures else "yes")
+            row(name, FAULTS[name].case, rates["auto"], "NO" if name in self.failures else "yes")
         print(f"\nFailed: {', '.join(self.failures) or 'none'}. CPU time: {self.seconds:.0f} s.")
 
 

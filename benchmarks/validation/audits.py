@@ -35,11 +35,26 @@ class Audit:
         return self.truth(self.population)
 
     def trial(self, rng):
-        """Whether each inequality gave the wrong verdict, and whether Gaffke's bound missed."""
+        """Whether each inequality gave the wrong verdict, and whether the bound missed."""
         sign = 1 if self.claim.endswith("<=") else -1
         limit = self.value + sign * (HAIR if self.wrong == "violated" else -HAIR)
         table = draw(self.population, self.rows, rng, sort_by=self.sort_by)
-        with patch.object(SafetyTest, "passes", _Recorder(SafetyTest.passes)) as recorder:
+        # The other inequalities judge the same evidence, which saves reading the table again.
+        tests, calls = [], []
+
+        def record(test, plan):
+            calls.append(plan)
+            return passes(test, plan)
+
+        def start(evidence, inequality, redraws):
+            tests.append((evidence, redraws))
+            return SafetyTest(evidence, inequality, redraws)
+
+        passes = SafetyTest.passes
+        with (
+            patch.object(SafetyTest, "passes", record),
+            patch("fairbound.auditing.SafetyTest", start),
+        ):
             [result] = audit(
                 table.y.to_numpy(),
                 table.d.to_numpy(),
@@ -48,32 +63,12 @@ class Audit:
                 **self.options,
             ).constraints
         missed = result.bound is not None and sign * (self.value - result.bound) > 0
-        errors = {"gaffke": result.verdict == self.wrong, "bound": missed}
-        # The other inequalities judge the same evidence, which saves reading the table again.
-        test, plan = recorder.calls[0]
-        if self.wrong == "violated":
-            tested = recorder.calls[1:] or [
-                (test, make_plan(plan.constraint, plan.delta, negate=True))
-            ]
-            plan = tested[0][1]
-        for name in INEQUALITIES.keys() - {"gaffke"}:
-            test.inequality = INEQUALITIES[name]
-            errors[name] = test.passes(plan)
+        errors = {"auto": result.verdict == self.wrong, "bound": missed}
+        (evidence, redraws), plan = tests[0], calls[0]
+        plan = make_plan(plan.constraint, plan.delta, negate=self.wrong == "violated")
+        for name in INEQUALITIES.keys() - {"auto"}:
+            errors[name] = SafetyTest(evidence, INEQUALITIES[name], redraws).passes(plan)
         return errors
-
-
-class _Recorder:
-    """Stands in for a method of the safety test, and keeps each call's test and plan."""
-
-    def __init__(self, method):
-        self.method, self.calls = method, []
-
-    def __get__(self, test, owner):
-        def call(plan):
-            self.calls.append((test, plan))
-            return self.method(test, plan)
-
-        return call
 
 
 def rate(p):
@@ -116,7 +111,7 @@ AUDITS = {
     "sorted input": Audit(
         "demographic_parity(g) <=", kinds.scored(), gap, 200, sort_by=("d",), options=RANDOMIZED
     ),
-    "ratio": Audit("disparate_impact(g) >=", TWO, ratio, 400),
+    "ratio": Audit("ratio(PR, g) >=", TWO, ratio, 400),
     "OR": Audit("min(FPR, FNR) <=", decided((1, 0.7, 0.3)), lambda p: mean(p, p.d, p.y == 0), 400),
     "overlapping sets": Audit(
         "(PR | [g=0]) - TPR <=",
@@ -171,6 +166,11 @@ AUDITS = {
         400,
         options=UNIT,
     ),
+    "extreme rates": Audit("PR(0) - PR(1) <=", decided((1, 1, 1), (1, 0.004, 0.004)), gap, 100),
+    "FDR gap": Audit(
+        "FDR(1) - FDR(0) <=", TWO, lambda p: -np.subtract(*by_group(p, 1 - p.y, p.d)), 200
+    ),
+    "sum of gaps, few rows": Audit("gap(TPR, g) + gap(FPR, g) <=", TWO, odds_gaps, 40),
     "rare large errors": Audit(
         "Mean_Squared_Error <=",
         kinds.rare_blunders(),
@@ -192,7 +192,7 @@ AUDITS = {
         600,
         wrong="violated",
     ),
-    "violated: ratio": Audit("disparate_impact(g) >=", TWO, ratio, 400, wrong="violated"),
+    "violated: ratio": Audit("ratio(PR, g) >=", TWO, ratio, 400, wrong="violated"),
     "violated: CVaRSQE": Audit(
         "CVaRSQE <=",
         kinds.predicted(),

@@ -9,9 +9,10 @@ from unittest.mock import patch
 
 import numpy as np
 
-from fairbound.bounds import Inequality
+from fairbound.bounds import ExactBound, Inequality, Share
 from fairbound.estimators.base import SeldonianEstimator
 from fairbound.estimators.trial import Trial
+from fairbound.safety.counting import Counter
 from fairbound.safety.test import SafetyTest
 
 
@@ -69,9 +70,16 @@ def order_by_safety_results(run, trial, rules):
     return run(trial, sorted(rules, key=lambda rule: trial.test(rule).estimate(plan)))
 
 
-def size_from_whole_table(sample, test, *arguments):
-    values, _, limits = sample(test, *arguments)
-    return np.tile(values, test.evidence.rows.size // len(values)), None, limits
+def size_from_whole_table(count, counter, *terms):
+    counted = count(counter, *terms)
+    rows, hits, *weights = counted.share
+    times = counter._evidence.rows.size // rows
+    return counted._replace(share=Share(rows * times, hits * times, *weights))
+
+
+def trust_the_score(on_grid, bound, fraction, score, cells):
+    """Take the approximate bound that orders the counts for the exact one."""
+    return score
 
 
 def pass_on_nan(passes, test, plan):
@@ -92,8 +100,9 @@ FAULTS = {
     "going on after a failure": Fault(_HALVES, Trial, "run", go_on_after_failure),
     "order by safety results": Fault(_HALVES, Trial, "run", order_by_safety_results),
     "sample size of the whole table": Fault(
-        "group of 20", SafetyTest, "_sample", size_from_whole_table
+        "group of 20", Counter, "_count", size_from_whole_table
     ),
+    "normal approximation": Fault("extreme rates", ExactBound, "_on_grid", trust_the_score),
     "empty set passes": Fault("often empty set", SafetyTest, "passes", pass_on_nan),
     "range taken from rows": Fault("rare large errors", Inequality, "below", range_from_rows),
 }

@@ -39,10 +39,10 @@ class Fit:
                 _features(table), table.y.to_numpy(), sensitive_features={"g": table.g.to_numpy()}
             )
         if not model.certificate_.passed:
-            return {"gaffke": False, "returned": False}
+            return {"auto": False, "returned": False}
         X = _features(self.population)
         outputs = model.predict_proba(X)[:, -1] if is_classifier(model) else model.predict(X)
-        return {"gaffke": bool(self.broken(self.population, outputs)), "returned": True}
+        return {"auto": bool(self.broken(self.population, outputs)), "returned": True}
 
 
 def _features(table):

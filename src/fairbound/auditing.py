@@ -1,9 +1,10 @@
 """Certify fixed predictions, whatever system made them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from fairbound._types import Array, Limits
@@ -13,15 +14,19 @@ from fairbound.inputs.fingerprint import fingerprint
 from fairbound.inputs.frames import as_column, as_features, check_aligned, count_rows
 from fairbound.inputs.own import OwnMeasures
 from fairbound.inputs.problem import Problem, find_sensitive, pose
-from fairbound.inputs.settings import Settings, check_settings
+from fairbound.inputs.settings import Settings, check_meaning, check_settings
+from fairbound.inputs.targets import in_own_precision
 from fairbound.language.errors import error_at
 from fairbound.language.measures import MEASURES, Loss, Measure
 from fairbound.safety.certificate import Certificate
 from fairbound.safety.evidence import Evidence, Outputs, Rows
-from fairbound.safety.shuffle import Seed, digest
+from fairbound.safety.shuffle import Seed, digest, has_little_entropy
 from fairbound.safety.test import SafetyTest
 
-_FEW_ROWS = 100_000
+_Draw = Callable[[int], Evidence]
+
+_REDRAWS = 15
+_FEW_KINDS = 200  # With more distinct outputs than this, rows have entropy enough.
 _MOST_IN_ORDER = 20_000_000
 
 
@@ -35,8 +40,9 @@ def audit(
     pos_label: Any = None,
     y_range: Limits | None = None,
     threshold: float | None = None,
+    score_label: Any = None,
     randomized: bool = False,
-    inequality: str = "gaffke",
+    inequality: str = "auto",
     safety_test: str = "joint",
     measures: Mapping[str, Measure] | None = None,
     X: Any = None,
@@ -62,15 +68,19 @@ def audit(
     delta : float or list of float
         The allowed chance of a false verdict, for all constraints or for each.
     pos_label : label, optional
-        The positive class, where a measure depends on it and labels are not 0/1, -1/1 or booleans.
+        The positive class. It is the favourable outcome in `disparate_impact` and
+        `equal_opportunity`, which require it. Elsewhere 1 and True need no naming.
     y_range : (float, float), optional
         For regression, limits that every true value and prediction must keep.
     threshold : float, optional
-        Scores at or above this are positive decisions.
+        Scores at or above this are decisions for `score_label`.
+    score_label : label, optional
+        The label that a high score, or a single column of chances, points to. By default it is
+        the positive one; where that is in doubt, as for a risk score, it must be given.
     randomized : bool
-        Whether decisions are drawn from `y_pred`: the chance of the positive class, or one column
-        of chances per class, in sorted order.
-    inequality : {"gaffke", "betting", "bernstein", "hoeffding", "t-test"}
+        Whether decisions are drawn from `y_pred`: the chance of `score_label`, or one column of
+        chances per class. Named columns go by name, and others in the labels' sorted order.
+    inequality : {"auto", "gaffke", "betting", "bernstein", "hoeffding", "t-test"}
         The confidence bound. The last is approximate.
     safety_test : {"joint", "classic"}
         "classic" bounds each base variable apart, as published methods do. It needs more rows.
@@ -115,33 +125,45 @@ def audit(
     check_aligned(
         y_true=y_true, y_pred=y_pred, sensitive_features=sensitive_features, X=X, counts=counts
     )
+    repeats = None if counts is None else _check_counts(counts, settings)
+    if repeats is not None and not repeats.all():  # Such a row stands for no one.
+        kept = np.flatnonzero(repeats)
+        repeats, y_pred = repeats[kept], as_column(y_pred, "y_pred").iloc[kept]
+        truth = None if truth is None else truth.iloc[kept]
+        sensitive = {name: column.iloc[kept] for name, column in sensitive.items()}
     if not count_rows(y_pred):
         raise ValueError("There are no rows to audit.")
 
     if _is_regression(settings, y_range):
-        if threshold is not None or randomized:
+        if threshold is not None or randomized or score_label is not None:
             raise ValueError("threshold and randomized apply to classes, and this is regression.")
         seen = observe_numbers(truth, y_pred, settings, y_range)
     else:
-        seen = observe_classes(truth, y_pred, settings, pos_label, threshold)
+        seen = observe_classes(truth, y_pred, settings, pos_label, threshold, score_label)
     countable = seen.outputs.dtype.kind != "f" and not settings.measures
-    repeats = None if counts is None else _check_counts(counts, countable, settings)
+    if repeats is not None and not countable:
+        raise ValueError("counts works with hard class decisions and the built-in measures only.")
     problem = pose(
         settings, seen.target, sensitive, known=known, rows=len(seen.labels), counts=repeats
     )
+    check_meaning(settings, pos_label, seen.target.classes)
     if countable:
-        evidence = _counted(problem, seen, repeats)
+        draw, doubtful = _counted(problem, seen, repeats)
     else:
         labels = np.full(len(seen.labels), np.nan) if truth is None else truth.to_numpy()
         own = OwnMeasures(settings.measures, labels, features, seen.target.classes)
-        evidence = _shuffled(problem, seen, own(seen.outputs))
+        draw, doubtful = _shuffled(problem, seen, own(seen.outputs))
 
-    test = SafetyTest(evidence, settings.inequality)
+    evidence = draw(settings.seed)
+    redraws = [draw(settings.seed + 2**32 * (k + 1)) for k in range(_REDRAWS * doubtful)]
+    test = SafetyTest(evidence, settings.inequality, redraws)
     results = [
         tested_result(problem, plan, test, passed=test.passes(plan), bounded=True, audit=True)
         for plan in problem.plans
     ]
-    notes = [] if threshold is None else [f"A score of {threshold:g} or more counts as positive."]
+    notes = []
+    if seen.high is not None and threshold is not None:
+        notes.append(f"A score of {threshold:g} or more counts as {seen.target.words(seen.high)}.")
     return certificate(problem, evidence.rows, results, kind="audit", notes=tuple(notes))
 
 
@@ -159,24 +181,22 @@ def _check_reads_no_labels(settings: Settings) -> None:
                 raise error_at(statement.text, reference.at, message)
 
 
-def _check_counts(counts: ArrayLike, countable: bool, settings: Settings) -> Array:
-    if not countable:
-        raise ValueError("counts works with hard class decisions and the built-in measures only.")
-    repeats = as_column(counts, "counts").to_numpy()
-    if repeats.dtype.kind not in "iu" or repeats.min() < 1 or repeats.sum(dtype=float) >= 1e9:
+def _check_counts(counts: ArrayLike, settings: Settings) -> Array:
+    repeats = in_own_precision(as_column(counts, "counts")).astype(float)
+    if not ((repeats >= 0) & (repeats == repeats.round())).all() or repeats.sum() >= 1e9:
         raise ValueError(
-            "counts must be whole numbers of rows, each at least 1, and under a billion in all."
+            "counts must be whole numbers of rows, from 0, and under a billion in all."
         )
     if settings.inequality.ordered and repeats.sum() > _MOST_IN_ORDER:
         raise ValueError(
             f"The {settings.inequality.name} inequality needs every row in memory, and takes at "
             f"most {_MOST_IN_ORDER:,} counted rows. Use the default inequality."
         )
-    return repeats
+    return repeats.astype(np.int64)
 
 
-def _counted(problem: Problem, seen: Observed, repeats: Array | None) -> Evidence:
-    """Hard decisions as counts, which makes the audit independent of the rows' order."""
+def _counted(problem: Problem, seen: Observed, repeats: Array | None) -> tuple[_Draw, bool]:
+    """Hard decisions as counts, for any seed; and whether they have little entropy."""
     classes = len(seen.target.classes or ())
     cells = problem.profile * classes
     cells += seen.labels
@@ -184,22 +204,32 @@ def _counted(problem: Problem, seen: Observed, repeats: Array | None) -> Evidenc
     cells += seen.outputs
     counts = np.bincount(cells, repeats).astype(np.int64)
     found = np.flatnonzero(counts)
-    seed = Seed(problem.settings.seed, digest([found.astype("<i8"), counts[found].astype("<i8")]))
-    rows = Rows(
-        found // classes**2, found // classes % classes, problem.target, seed, counts[found]
-    )
-    decisions = found % classes
-    # Where rows are few, or hardly repeat, one shuffle is quicker than a deal for every atom.
-    if rows.size <= max(_FEW_ROWS, 10 * len(problem.profiles.counts)):
-        order = seed.generator("split").permutation(np.repeat(np.arange(len(found)), counts[found]))
-        rows, decisions = rows.take(order), decisions[order]
-    return Evidence(rows, Outputs(decisions))
+    profiles, labels, counts = found // classes**2, found // classes % classes, counts[found]
+    # Sorted, so that neither the order of the rows nor any name plays a part.
+    hashed = digest([np.sort(counts).astype("<i8")])
+
+    def draw(seed: int) -> Evidence:
+        rows = Rows(profiles, labels, problem.target, Seed(seed, hashed), counts)
+        return Evidence(rows, Outputs(found % classes))
+
+    return draw, has_little_entropy(profiles, counts)
 
 
-def _shuffled(problem: Problem, seen: Observed, own: Mapping[str, Array]) -> Evidence:
+def _shuffled(problem: Problem, seen: Observed, own: Mapping[str, Array]) -> tuple[_Draw, bool]:
+    """The rows in a random order, for any seed; and whether they have little entropy."""
     table = np.column_stack([problem.profile, seen.outputs, *own.values()])
-    coded = seen.target.classes is not None
-    seed = Seed(problem.settings.seed, fingerprint(table, seen.labels, [], coded=coded))
-    order = seed.generator("split").permutation(len(table))
-    rows = Rows(problem.profile, seen.labels, problem.target, seed).take(order)
-    return Evidence(rows, Outputs(seen.outputs[order], own={k: v[order] for k, v in own.items()}))
+    hashed = fingerprint(table, seen.labels, [], coded=seen.target.classes is not None)
+
+    def draw(seed: int) -> Evidence:
+        order = Seed(seed, hashed).generator("split").permutation(len(table))
+        rows = Rows(problem.profile, seen.labels, problem.target, Seed(seed, hashed)).take(order)
+        return Evidence(rows, Outputs(seen.outputs[order], own={k: own[k][order] for k in own}))
+
+    kinds = pd.DataFrame(table).assign(label=seen.labels)
+    if len(kinds.head(10 * _FEW_KINDS).drop_duplicates()) > _FEW_KINDS + len(
+        problem.profiles.counts
+    ):
+        return draw, False
+    counts = kinds.value_counts()
+    strata = counts.index.get_level_values(0).to_numpy(int)
+    return draw, has_little_entropy(strata, counts.to_numpy())

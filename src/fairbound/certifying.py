@@ -40,10 +40,12 @@ def tested_result(
     """The result of a test. Only a rule that was not picked from a sequence is `bounded`."""
     constraint = plan.constraint
     verdict: Any = "certified" if passed else "not certified"
+    violated = None
     if audit and not passed:
         classic = problem.settings.safety_test == "classic"
         opposite = make_plan(constraint, plan.delta, classic=classic, negate=True)
-        verdict = "violated" if test.passes(opposite) else "inconclusive"
+        violated = test.passes(opposite)
+        verdict = "violated" if violated else "inconclusive"
     return _result(
         problem,
         plan,
@@ -52,7 +54,9 @@ def tested_result(
         estimate=finite(test.estimate(plan)),
         bound=finite(constraint.sign * test.bound(plan)) if bounded else None,
         variables=tuple(_observed(variable, test) for variable in constraint.variables),
-        diagnosis=None if passed else diagnose(plan, test, table_rows=problem.rows),
+        diagnosis=None
+        if passed
+        else diagnose(plan, test, table_rows=problem.rows, violated=violated),
     )
 
 

@@ -62,7 +62,7 @@ def test_hard_decisions_give_one_certificate_in_any_order_or_as_counts():
 
 def test_labels_are_needed_only_where_a_constraint_reads_them():
     with pytest.raises(ValueError, match="TPR needs the true labels"):
-        first(None, PRED, "equal_opportunity(sex) <= 0.1")
+        first(None, PRED, "equal_opportunity(sex) <= 0.1", pos_label=1)
     missed = Measure(lambda y, decided, X: y > decided, limits=(0, 1))
     with pytest.raises(ValueError, match="Own needs the true labels"):
         first(None, PRED, "Own <= 0.1", measures={"Own": missed})
@@ -125,8 +125,8 @@ def test_one_class_in_the_rows_does_not_prove_that_there_is_no_other():
 def test_an_empty_set_or_zero_over_zero_never_passes():
     no_positive_women = Y * (SEX == "M")
     for result in (
-        first(no_positive_women, PRED, "equal_opportunity(sex) <= 2"),
-        first(Y, 0 * PRED, "disparate_impact(sex) >= 0"),
+        first(no_positive_women, PRED, "gap(TPR, sex) <= 2"),
+        first(Y, 0 * PRED, "ratio(PR, sex) >= 0"),
         first(Y, 0 * PRED, "PPV <= 2"),
     ):
         assert (result.verdict, result.estimate, result.bound) == ("inconclusive", None, None)

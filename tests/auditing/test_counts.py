@@ -1,4 +1,4 @@
-"""Audits of hard decisions: few rows are shuffled and cut, and many are dealt from their counts."""
+"""Audits of hard decisions: where no exact test decides, chunks are dealt from the counts."""
 
 from unittest.mock import patch
 
@@ -14,13 +14,14 @@ RATES = np.array([0.6, 0.4, 0.45, 0.55])  # Of each of those cells, within its g
 GAP, RATIO = "PR(a) - PR(b) <= 0.1", "PR(b) / PR(a) >= 0.8"
 
 
-def counted(counts, text, *, order=slice(None), **options):
+def counted(counts, text, *, order=slice(None), inequality="gaffke", **options):
     return audit(
         None,
         DECIDED[order],
         sensitive_features={"g": GROUP[order]},
         counts=np.asarray(counts)[order],
         constraints=text,
+        inequality=inequality,
         **options,
     ).constraints[0]
 
@@ -32,11 +33,10 @@ def dealing():
         yield spy
 
 
-@pytest.mark.parametrize(("rows", "dealt"), [(100_000, False), (100_001, True)])
-def test_either_way_the_order_and_the_form_of_the_rows_play_no_part(rows, dealt, dealing):
-    counts = [36_000, 24_000, 18_000, rows - 78_000]
+def test_the_order_and_the_form_of_the_rows_play_no_part(dealing):
+    counts = [36_000, 24_000, 18_000, 22_000]
     expected = counted(counts, GAP)
-    assert dealing.called == dealt
+    assert dealing.called
     assert counted(counts, GAP, order=[2, 0, 3, 1]) == expected
     cells = np.random.default_rng(0).permutation(np.repeat(np.arange(4), counts))
     listed = audit(None, DECIDED[cells], sensitive_features={"g": GROUP[cells]}, constraints=GAP)

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from fairbound import audit
@@ -93,3 +94,29 @@ def test_a_missing_group_is_named_by_its_place_in_the_file(cli, log, name, place
     run = cli(f"audit {name} --target repaid --prediction decision --constraint", ODDS)
     assert run.status == 2
     assert f"column 'sex', {place}" in run.err
+
+
+def test_a_risk_score_needs_its_label(cli):
+    defaulted = np.repeat([0, 1, 0, 1], [150, 350, 100, 400])
+    table = pd.DataFrame(
+        {"g": np.repeat(["A", "B"], 500), "y": defaulted, "risk": 2 + 7 * defaulted}
+    )
+    table.to_csv("t.csv", index=False)
+    for target in ("", "--target y"):
+        line = f"audit t.csv {target} --prediction risk --threshold 5 --positive 0 --json"
+        line += " --constraint 'disparate_impact(g) >= 0.8'"
+        assert "--score-label" in cli(line).err
+        [result] = json.loads(cli(f"{line} --score-label 1").out)["constraints"]
+        assert result["estimate"] == pytest.approx(2 / 3)
+
+
+def test_parquet_keeps_its_precision_and_chances_their_names(cli):
+    table = pd.DataFrame({"p_yes": np.float32([0.7, 0.2] * 50), "y": ["yes", "no"] * 50})
+    table.assign(p_no=1 - table.p_yes).to_parquet("t.parquet")
+    for options, expected in (
+        ("--prediction p_yes --threshold 0.7", 0.5),
+        ("--prediction p_yes --positive '>= 0.7'", 0.5),
+        ("--prediction p_yes --prediction p_no --randomized --target y --positive yes", 0.45),
+    ):
+        run = cli(f"audit t.parquet {options} --json --constraint 'PR <= 1'")
+        assert json.loads(run.out)["constraints"][0]["estimate"] == pytest.approx(expected)

@@ -5,13 +5,14 @@ import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from fairbound import Measure, NoSolutionFound, SeldonianClassifier
+from fairbound import KKT, Measure, NoSolutionFound, SeldonianClassifier
 
 PARITY = "demographic_parity(sex) <= 0.1"
 
@@ -146,10 +147,49 @@ def test_a_constant_model_is_flagged(loans):
     assert model.certificate_.passed and "constant" in model.certificate_.notes[0]
 
 
-def test_a_model_no_better_than_a_constant_is_flagged(loans):
-    with pytest.warns(UserWarning, match="no better than the best constant"):
-        model = fit(loans, "lowest(ERR, sex) >= 0.6", estimator=DecisionTreeClassifier(max_depth=3))
-    assert model.certificate_.performance.model > model.certificate_.performance.constant
+def lopsided(rows=6000):
+    """One score reveals the group, so one cut-off is fair only where it accepts nearly everyone."""
+    rng = np.random.default_rng(0)
+    g = rng.integers(2, size=rows)
+    X = pd.DataFrame({"g": g, "score": rng.normal(size=rows) + 1.5 * g})
+    return X, (X.score + rng.normal(size=rows) > 2).astype(int)
+
+
+@pytest.mark.parametrize("randomized", [False, True])
+def test_a_model_clearly_worse_than_a_fair_constant_is_withheld(randomized):
+    X, y = lopsided()
+    options = {"pos_label": 1, "optimizer": "threshold", "randomized": randomized}
+    model = SeldonianClassifier(LogisticRegression(), "disparate_impact(g) >= 0.8", **options)
+    assert model.forecast(X, y).chance < 0.1
+    with pytest.warns(UserWarning, match="worse than a constant"):
+        certificate = model.fit(X, y).certificate_
+    assert not certificate.passed and not hasattr(model, "rule_")
+    assert certificate.constraints[0].diagnosis.cause == "useless"
+    assert certificate.performance.constant == pytest.approx(y.mean(), abs=0.02)
+
+
+def test_a_published_strategy_returns_such_a_model_with_a_warning():
+    X, y = lopsided()
+    upside_down = FrozenEstimator(LogisticRegression().fit(X[["score"]], 1 - y))
+    model = SeldonianClassifier(upside_down, "PR <= 0.99", optimizer=KKT(iterations=0))
+    with pytest.warns(UserWarning):
+        assert not model.fit(X[["score"]], y).certificate_.passed
+    with pytest.warns(UserWarning, match="no better than the best constant|frozen"):
+        assert model.set_params(strategy="doubled").fit(X[["score"]], y).certificate_.passed
+    assert "no better" in model.certificate_.notes[0]
+
+
+@pytest.mark.filterwarnings("error")
+def test_only_constants_that_meet_the_constraints_are_compared():
+    """Accepting 70% costs accuracy, but only accepting everyone does so among constants."""
+    X, y = lopsided()
+    model = SeldonianClassifier(LogisticRegression(), "PR >= 0.7").fit(X, y)
+    performance = model.certificate_.performance
+    assert y.mean() < performance.model < performance.constant
+    assert performance.constant == pytest.approx(1 - y.mean(), abs=0.02)
+    model.set_params(constraints=["PR >= 0.7", "PR <= 0.9"]).fit(X, y)
+    assert model.certificate_.performance.constant is None
+    assert "No constant" in str(model.certificate_) and "No constant" in str(model.forecast(X, y))
 
 
 @pytest.mark.filterwarnings("error")

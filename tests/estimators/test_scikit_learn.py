@@ -35,7 +35,8 @@ WIDE = {"constraints": "Mean_Error <= 1e9", "y_range": (-1e4, 1e4)}
         SeldonianClassifier(LogisticRegression()),
         SeldonianClassifier(constraints="ERR <= 2"),
         SeldonianRegressor(Ridge(), **WIDE),
-        SeldonianRegressor(DecisionTreeRegressor(max_depth=4), **WIDE),
+        # The checks fit noise, on which the default strategy would withhold a tree as useless.
+        SeldonianRegressor(DecisionTreeRegressor(max_depth=4), strategy="doubled", **WIDE),
         SeldonianRegressor(Ridge()),
     ]
 )

@@ -122,7 +122,9 @@ def test_threshold_is_one_cut_off_on_one_score(loans):
         told = any("tuned with the groups" in note for note in model.certificate_.notes)
         return (decided[1:] != decided[:-1]).sum(), told
 
-    assert crossings(optimizer="threshold", group_blind=False) == (1, False)
+    assert crossings(optimizer="threshold") == (1, False)
+    with pytest.raises(ValueError, match="group_blind=False"):
+        crossings(optimizer="threshold", group_blind=False)
     changes, told = crossings()
     assert changes > 100 and told
 

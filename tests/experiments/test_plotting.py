@@ -3,7 +3,7 @@ import pytest
 
 from fairbound.experiments import plot_experiment
 
-LIMITS = ["demographic_parity(sex) <= 0.2", "equal_opportunity(sex) <= 0.3"]
+LIMITS = ["demographic_parity(sex) <= 0.2", "gap(TPR, sex) <= 0.3"]
 
 
 @pytest.fixture

@@ -42,7 +42,7 @@ def fitted(sizes, constraint=PARITY, seed=0, **options):
         ([100, 100], [0.5, 0.5], PARITY),
         ([900, 60], [0.5, 0.48], PARITY),
         ([40] * 5, [0.5] * 5, PARITY),
-        ([700, 100], [0.3, 0.3], "disparate_impact(g) >= 0.8"),
+        ([700, 100], [0.3, 0.3], "ratio(PR, g) >= 0.8"),
         ([300, 20], [0.01, 0.01], "highest(PR, g) <= 0.05"),
     ],
 )
@@ -105,7 +105,7 @@ def test_no_rows_are_promised_where_the_gap_is_real_and_just_past_the_limit():
 
 
 def test_a_ratio_of_nothing_is_undefined():
-    result = audited([50, 50], [0, 0], np.random.default_rng(0), "disparate_impact(g) >= 0.8")
+    result = audited([50, 50], [0, 0], np.random.default_rng(0), "ratio(PR, g) >= 0.8")
     assert result.diagnosis.cause == "undefined"
 
 

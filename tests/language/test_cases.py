@@ -18,6 +18,7 @@ def test_every_case_gives_its_estimate(shared):
             constraints=from_postfix(case.constraint)
             if case.syntax == "postfix"
             else case.constraint,
+            pos_label=1 if case.truth == "y" else None,
             y_range=(0, 4) if case.truth == "y_real" else None,
         )
         result = certificate.constraints[0]

@@ -70,7 +70,7 @@ def test_nothing_per_row_is_saved(estimator, path):
 
 
 def test_a_forest_loses_its_sample_weights(path):
-    forest = ensemble.RandomForestRegressor(3).fit(X, y, sample_weight=np.abs(y))
+    forest = ensemble.RandomForestRegressor(3, random_state=0).fit(X, y, sample_weight=np.abs(y))
     save(SeldonianRegressor(FrozenEstimator(forest)).fit(X, y), path)
     assert not traces(path)
 

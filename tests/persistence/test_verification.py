@@ -90,7 +90,7 @@ def test_another_table(table, model, name):
         ({"constraints": "gap(ERR, sex) <= 0.29"}, "text is"),
         ({"constraints": None}, "no constraints"),
         ({"delta": 0.04}, "delta is 0.05"),
-        ({"inequality": "betting"}, "inequality is 'gaffke'"),
+        ({"inequality": "betting"}, "inequality is 'auto'"),
         ({"random_state": 1}, "does not give"),
         ({"safety_fraction": 0.5}, "does not give"),
         ({"randomized": True}, "randomized is False"),

@@ -52,6 +52,7 @@ def test_margin_for_two_rates_near_one_half_with_200_rows_each(safety_test, marg
             sensitive_features={"g": np.repeat(["a", "b"], 200)},
             constraints="PR(a) - PR(b) <= 0.1",
             safety_test=safety_test,
+            inequality="gaffke",
             random_state=seed,
         )
         .constraints[0]

@@ -27,7 +27,7 @@ MODELS = {
     "tree": SeldonianClassifier(TREE, PARITY),
     "randomized": SeldonianClassifier(TREE, PARITY, randomized=True),
     "kkt": SeldonianClassifier(TREE, PARITY, randomized=True, optimizer="kkt"),
-    "forest": SeldonianClassifier(RandomForestClassifier(10), "equal_opportunity(g) <= 0.3"),
+    "forest": SeldonianClassifier(RandomForestClassifier(10), "gap(TPR, g) <= 0.3"),
     "pipeline": SeldonianClassifier(make_pipeline(StandardScaler(), LogisticRegression()), PARITY),
     "threshold": SeldonianClassifier(LogisticRegression(), PARITY, optimizer="threshold"),
     "default": SeldonianClassifier(None, PARITY),

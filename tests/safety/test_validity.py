@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from validation.audits import AUDITS
@@ -14,28 +15,23 @@ from validation.running import most_errors, run
 
 from fairbound import audit
 
-# The cases that expose faults run long enough to notice one in the real code. The rest would
-# notice only a gross error.
-TRIALS = {"group of 20": 100, "often empty set": 100, "rare large errors": 40}
-TRIALS |= {"fit: labels learnt by heart": 40, "fit: 20 broken rules, sorted": 30}
-TRIALS |= {"fit: regression": 4}
+TRIALS, FAULT_TRIALS = 200, 100
 
 
-def trials(case):
-    return TRIALS.get(case, 12)
+def test_these_trials_catch_an_error_rate_of_three_times_delta():
+    assert binom.sf(most_errors(TRIALS), TRIALS, 0.15) > 0.95
 
 
 @pytest.mark.parametrize("case", [*AUDITS, *FITS])
 def test_errors_stay_within_delta(case):
-    counts = run(case, range(trials(case)))
-    rigorous = ("gaffke", "betting", "bernstein", "hoeffding", "bound")
-    assert max(counts[key] for key in rigorous) <= most_errors(trials(case))
+    counts = run(case, range(TRIALS))
+    rigorous = ("auto", "gaffke", "betting", "bernstein", "hoeffding", "bound")
+    assert max(counts[key] for key in rigorous) <= most_errors(TRIALS)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
-def test_the_same_trials_catch_an_injected_fault(fault):
-    count = trials(FAULTS[fault].case)
-    assert run(fault, range(count))["gaffke"] > most_errors(count)
+def test_half_of_those_trials_catch_an_injected_fault(fault):
+    assert run(fault, range(FAULT_TRIALS))["auto"] > most_errors(FAULT_TRIALS)
 
 
 @pytest.mark.parametrize("case", AUDITS)
@@ -64,4 +60,4 @@ def test_an_easy_constraint_returns_a_model_that_keeps_it(sort_by):
         hard, model=model, broken=lambda p, d: np.ptp(by_group(p, d)) > 0.5, sort_by=sort_by
     )
     outcomes = [easy.trial(np.random.default_rng(seed)) for seed in range(8)]
-    assert outcomes == [{"gaffke": False, "returned": True}] * 8
+    assert outcomes == [{"auto": False, "returned": True}] * 8

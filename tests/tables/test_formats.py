@@ -212,3 +212,9 @@ def test_a_workbook_s_numbers_do_not_follow_its_decimal_commas(tmp_path):
 def test_bad_options_are_named(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         Dialect(**options)
+
+
+def test_categories_declared_in_parquet_stay_categories(tmp_path):
+    codes = pd.Categorical(["007", "12", "007"])
+    pd.DataFrame({"branch": codes}).to_parquet(tmp_path / "t.parquet")
+    assert read_table(tmp_path / "t.parquet").branch.tolist() == ["007", "12", "007"]

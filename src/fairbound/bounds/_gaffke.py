@@ -29,7 +29,7 @@ class Gaffke(Inequality):
 
     name = "gaffke"
     title = "Gaffke"
-    summary = "The default; usually the tightest rigorous one. Clopper-Pearson on 0/1 data."
+    summary = "Usually the tightest rigorous bound on a mean. Clopper-Pearson on 0/1 data."
     monotone = True
 
     def _upper(self, values: Floats, delta: float, limits: Limits, counts: Counts) -> float:
@@ -90,6 +90,15 @@ class Gaffke(Inequality):
         quantile = mean + deviation * (z + skew * spread)
         margin: Floats = -room * np.expm1(np.log1p(odds) - np.maximum(quantile, 0.0))
         return margin
+
+
+class Auto(Gaffke):
+    """Gaffke's bound, where there is no exact test."""
+
+    name = "auto"
+    title = "Exact, or else Gaffke"
+    summary = "The default. Exact from the counts for one or two sets of 0/1 values."
+    exact = True
 
 
 def _verdict_from_moments(*, mean: float, std: float, largest: float, delta: float) -> bool | None:

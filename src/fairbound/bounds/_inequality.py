@@ -32,6 +32,8 @@ class Inequality(ABC):
     monotone : bool
         Whether raising a value or the top limit never lowers the upper bound, whatever the
         bottom limit.
+    exact : bool
+        Whether one or two sets of 0/1 values get the exact test in its place.
 
     Examples
     --------
@@ -51,6 +53,7 @@ class Inequality(ABC):
     distribution_free: ClassVar[bool] = True
     ordered: ClassVar[bool] = False
     monotone: ClassVar[bool] = False
+    exact: ClassVar[bool] = False
     _fewest: ClassVar[int] = 1
 
     def upper(

@@ -14,7 +14,7 @@ from fairbound.bounds._registry import get_inequality
 def confidence_interval(
     values: ArrayLike,
     delta: float = 0.05,
-    inequality: str = "gaffke",
+    inequality: str = "auto",
     sides: str = "both",
     limits: Limits = (0, 1),
     random_state: int = 0,
@@ -27,7 +27,7 @@ def confidence_interval(
         Independent draws. Too few give the widest interval, which is `limits`.
     delta : float
         Allowed probability that the interval misses the mean.
-    inequality : {"gaffke", "betting", "bernstein", "hoeffding", "t-test"}
+    inequality : {"auto", "gaffke", "betting", "bernstein", "hoeffding", "t-test"}
         The method. The t-test is approximate; the others hold at every sample size.
     sides : {"both", "lower", "upper"}
         Which ends to bound. One side gets the whole of `delta`, and the other end is the limit.
@@ -49,13 +49,16 @@ def confidence_interval(
     """
     array, delta, method, limits = _check(values, delta, inequality, sides, limits)
     seed = check_integer("random_state", random_state, least=0)
+    methods = [method]
     if method.ordered:
-        array = _shuffle(array, seed)
+        # Sorted values give the hash only a few counts, so the shuffle is no fresh draw. A bound
+        # that reads no order must then agree; that can only widen the interval.
+        array, methods = _shuffle(array, seed), [method, get_inequality("gaffke")]
     low, high = limits
     if sides != "upper":
-        low = method.lower(array, delta=delta, limits=limits)
+        low = -_upper(methods, -array, delta, (-limits[1], -limits[0])) + 0.0
     if sides != "lower":
-        high = method.upper(array, delta=delta, limits=limits)
+        high = _upper(methods, array, delta, limits)
     # After an unlucky shuffle the two betting bounds can cross. Swapping them only widens each.
     return min(low, high), max(low, high)
 
@@ -64,7 +67,7 @@ def doubled_interval(
     values: ArrayLike,
     n_safety: int,
     delta: float = 0.05,
-    inequality: str = "gaffke",
+    inequality: str = "auto",
     sides: str = "both",
     limits: Limits = (0, 1),
 ) -> tuple[float, float]:
@@ -100,7 +103,7 @@ def two_term_interval(
     values: ArrayLike,
     n_safety: int,
     delta: float = 0.05,
-    inequality: str = "gaffke",
+    inequality: str = "auto",
     sides: str = "both",
     limits: Limits = (0, 1),
 ) -> tuple[float, float]:
@@ -139,6 +142,15 @@ def _check(
     limits = check_limits(limits, method)
     share = check_delta(delta) / (2 if sides == "both" else 1)
     return check_values(values, limits), share, method, limits
+
+
+def _upper(methods: list[Inequality], values: Floats, delta: float, limits: Limits) -> float:
+    """The highest of the methods' upper bounds."""
+    upper = -np.inf
+    for method in methods:
+        if not method.below(values, upper, delta=delta, limits=limits):
+            upper = max(upper, method.upper(values, delta=delta, limits=limits))
+    return upper
 
 
 def _shuffle(values: Floats, seed: int) -> Floats:

@@ -2,12 +2,12 @@
 
 from fairbound.bounds._betting import Betting
 from fairbound.bounds._classic import Bernstein, Hoeffding, StudentT
-from fairbound.bounds._gaffke import Gaffke
+from fairbound.bounds._gaffke import Auto, Gaffke
 from fairbound.bounds._inequality import Inequality
 
 INEQUALITIES: dict[str, Inequality] = {
     inequality.name: inequality
-    for inequality in (Gaffke(), Betting(), Bernstein(), Hoeffding(), StudentT())
+    for inequality in (Auto(), Gaffke(), Betting(), Bernstein(), Hoeffding(), StudentT())
 }
 
 

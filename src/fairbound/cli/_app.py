@@ -153,11 +153,17 @@ def audit(
             "--prediction",
             "COL",
             "The column of decisions, scores or numbers. With --randomized, the chance of the "
-            "positive label, or one such option for each label in sorted order.",
+            "positive label, or one such option for each label.",
         ),
     ],
     threshold: Annotated[
-        float | None, option("--threshold", "X", "Scores at or above this are positive decisions.")
+        float | None, option("--threshold", "X", "Scores at or above this count as high.")
+    ] = None,
+    score_label: Annotated[
+        str | None,
+        option(
+            "--score-label", "LABEL", "The label that a high score points to. [default: --positive]"
+        ),
     ] = None,
 ) -> int:
     """Certify the decisions of any existing system.
@@ -167,7 +173,15 @@ def audit(
     """
     from fairbound.cli._audit import run
 
-    return run(data, question, showing, reading, predictions=prediction, threshold=threshold)
+    return run(
+        data,
+        question,
+        showing,
+        reading,
+        predictions=prediction,
+        threshold=threshold,
+        score_label=score_label,
+    )
 
 
 @_command("fairbound verify loans.model loans.csv --report loans.html")

@@ -13,6 +13,7 @@ from fairbound.cli._console import step
 from fairbound.cli._options import Question, Reading, Showing
 from fairbound.cli._roles import Roles, settle_roles
 from fairbound.cli._showing import check_outputs, show, write_report
+from fairbound.inputs.scores import labels_named
 from fairbound.tables import (
     Dialect,
     count_rows,
@@ -33,6 +34,7 @@ def run(
     *,
     predictions: list[str],
     threshold: float | None,
+    score_label: str | None,
 ) -> int:
     check_outputs([showing.report], [data, reading.metadata])
     metadata = None if reading.metadata is None else read_metadata(reading.metadata)
@@ -47,6 +49,8 @@ def run(
         table, counts = (_count if hard else _load)(data, roles, predictions, options)
     with step("Testing"):
         truth, decided, positive = _outcomes(table, roles, predictions, hard=hard)
+        if score_label is not None and truth is not None:
+            score_label = labels_from(truth, score_label)[1]  # type: ignore[assignment]
         certificate = audit(
             truth,
             decided,
@@ -54,6 +58,7 @@ def run(
             pos_label=positive,
             y_range=question.y_range,
             threshold=threshold,
+            score_label=score_label,
             randomized=question.randomized,
             counts=counts,
             **question.settings(),
@@ -108,4 +113,8 @@ def _outcomes(
         else:
             truth = respelled(truth, like=decided)
     truth, positive = labels_from(truth, roles.positive)
+    if len(predictions) > 1 and not any(
+        labels_named(n, truth.unique().tolist()) for n in predictions
+    ):
+        decided = decided.to_numpy()  # No name is about a label, so the order as typed counts.
     return truth, decided, positive

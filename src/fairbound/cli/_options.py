@@ -56,8 +56,8 @@ class Question:
     ] = False
     inequality: Annotated[
         str,
-        option("--inequality", "NAME", "gaffke, betting, bernstein, hoeffding or t-test."),
-    ] = "gaffke"
+        option("--inequality", "NAME", "auto, gaffke, betting, bernstein, hoeffding or t-test."),
+    ] = "auto"
     safety_test: Annotated[
         str, option("--safety-test", "NAME", "joint, or classic, which needs more rows.")
     ] = "joint"

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from fairbound._words import choices
 from fairbound.cli._options import Question
-from fairbound.inputs.settings import check_settings
+from fairbound.inputs.settings import check_meaning, check_settings
 from fairbound.language import parse
 from fairbound.language.errors import error_at
 from fairbound.language.measures import MEASURES, Loss
@@ -20,7 +20,6 @@ _BRIDGES = (
     'with a condition such as --positive ">= 10".',
     "For classes, use a measure such as demographic_parity(sex).",
 )
-_FAVOURING = ("disparate_impact", "equal_opportunity")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,9 +96,8 @@ def settle_roles(
                 f"{name} is for {_TASKS[not regression]}, and this is {_TASKS[regression]}. Leave "
                 f"it out, or change the measures. {_BRIDGES[regression]}"
             )
-    if question.positive is None and not regression:
-        for statement in settings.everything:
-            _check_needs_no_positive(statement)
+    if not regression:
+        check_meaning(settings, question.positive)
     return Roles(
         texts=[statement.text for statement in settings.everything],
         target=metadata.target if metadata and question.target is None else question.target,
@@ -125,17 +123,6 @@ def _is_regression(
     if question.positive is not None:
         return False
     return question.y_range is not None or (metadata is not None and metadata.task == "regression")
-
-
-def _check_needs_no_positive(statement: Statement) -> None:
-    for reference in statement.references():
-        if statement.text.startswith(_FAVOURING, reference.at) and not reference.classes:
-            raise error_at(
-                statement.text,
-                reference.at,
-                "This compares how often groups get the favourable outcome, so name that label "
-                "with --positive. In many tables 1 is the bad one.",
-            )
 
 
 def _column_clauses(*nodes: Syntax) -> Iterator[Clause]:

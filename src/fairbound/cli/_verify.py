@@ -1,5 +1,6 @@
 """fairbound verify"""
 
+import contextvars
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from fairbound.cli._wording import as_typed
 from fairbound.estimators.verification import Mismatch, verify
 from fairbound.persistence import load
 from fairbound.tables import Dialect, Unreadable, read_metadata
+from fairbound.tables._sources import DECLARED
 
 _ANOTHER_TABLE = "This is not the table that the model was fitted on"
 _OTHER_ROWS = "To test the model on other rows, use predict and audit."
@@ -27,7 +29,9 @@ def run(path: Path, data: Path, testing: Testing, showing: Showing, reading: Rea
         model = load(path)
         recipe = _recipe(model, testing, reading)
         try:
-            cases = _cases(model, recipe, data, testing)
+            context = contextvars.copy_context()
+            context.run(DECLARED.set, model.certificate_.format > 1)
+            cases = context.run(_cases, model, recipe, data, testing)
         except Unreadable:
             raise
         except ValueError as error:

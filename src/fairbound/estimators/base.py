@@ -14,7 +14,7 @@ from fairbound._rows import take
 from fairbound._types import Array
 from fairbound.estimators.forecast import Forecast, make_forecast
 from fairbound.estimators.guards import check_reads_rows_alone
-from fairbound.estimators.intake import Intake
+from fairbound.estimators.intake import FORECAST_SEEDS, Intake
 from fairbound.estimators.job import Job
 from fairbound.estimators.trial import CONSTANT, NO_BETTER, Trial, fit_certificate, hopeless
 from fairbound.inputs.frames import as_features, count_rows
@@ -73,7 +73,7 @@ class SeldonianEstimator(Intake):
                 "the estimator's options on the estimator. Sample weights would change the "
                 "population that the promise is about: weigh errors with minimize= instead."
             )
-        job = self._job(X, y, sensitive_features, safety_rows)
+        job = self._new_job(X, y, sensitive_features, safety_rows)
         if (refusal := hopeless(job)) is not None:
             return self._keep(job, refusal)
         family = self._learn(job)
@@ -84,7 +84,11 @@ class SeldonianEstimator(Intake):
             notes = tuple(self._notes(job))
             bounded = self.strategy != "sequence" and len(rules) == 1
             rule, certificate = Trial(job, family.reader).certify(
-                rules, proposal.plain, bounded=bounded, notes=notes
+                rules,
+                proposal.plain,
+                bounded=bounded,
+                notes=notes,
+                useful=self.strategy == "sequence",
             )
         else:
             rule, certificate = rules[0], fit_certificate(job, [])
@@ -99,7 +103,9 @@ class SeldonianEstimator(Intake):
         That holds only while the split stays the same. The arguments are those of `fit`; pass the
         forecast's `safety_rows` on whenever the table's columns or rows change.
         """
-        job = self._job(X, y, sensitive_features, safety_rows)
+        job = self._new_job(X, y, sensitive_features, safety_rows)
+        if self.random_state is None:
+            FORECAST_SEEDS[job.seed.fingerprint] = job.seed.random_state
         return make_forecast(job, self._learn, self.strategy)
 
     def _learn(self, job: Job) -> Family:

@@ -38,10 +38,11 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
     minimize : str
         The objective, in the constraint language, such as ``"5*FN + FP"``.
     pos_label : label, optional
-        The positive class, where a measure depends on it and labels are not 0/1, -1/1 or booleans.
+        The positive class. It is the favourable outcome in `disparate_impact` and
+        `equal_opportunity`, which require it. Elsewhere 1 and True need no naming.
     safety_fraction : float
         The share of rows kept for the safety test.
-    inequality : {"gaffke", "betting", "bernstein", "hoeffding", "t-test"}
+    inequality : {"auto", "gaffke", "betting", "bernstein", "hoeffding", "t-test"}
         The confidence bound. The last is approximate.
     optimizer : {"auto", "threshold", "kkt"} or KKT
         How rules are found. "auto" uses what the features reveal about groups. "threshold" tunes
@@ -92,7 +93,7 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         minimize: str = "ERR",
         pos_label: Any = None,
         safety_fraction: float = 0.6,
-        inequality: str = "gaffke",
+        inequality: str = "auto",
         optimizer: Any = "auto",
         strategy: str = "sequence",
         safety_test: str = "joint",

@@ -1,9 +1,11 @@
 """Refuse an estimator that is of the wrong kind, misreads columns, or looks across rows."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
@@ -19,7 +21,7 @@ from fairbound.selection.models import active_steps, unwrap
 _SIGNS = ("monotonic_cst", "monotone_constraints")
 _ROW_BY_ROW = ("sklearn.", "lightgbm.", "xgboost.", "fairbound.selection.")
 _EXCEPT = ("sklearn.dummy", "sklearn.frozen")
-_COMPARED_ROWS = 200
+_COMPARED_ROWS, _FEW = 1000, 20
 
 
 def check_estimator(estimator: Any, kind: str) -> None:
@@ -73,13 +75,25 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
         )
 
 
+def in_frozen_order(estimator: Any, columns: Columns) -> Columns:
+    """The columns in the order that a trained model names them. Not every library checks that."""
+    names = getattr(estimator, "feature_names_in_", ()) if columns.framed else ()
+    if not isinstance(estimator, FrozenEstimator) or not len(names):
+        return columns
+    # LightGBM writes spaces as underscores.
+    places = {str(columns.names[index]).replace(" ", "_"): index for index in columns.used}
+    wanted = [str(name).replace(" ", "_") for name in names]
+    if sorted(wanted) != sorted(places) or len(places) != len(columns.used):
+        return columns
+    return replace(columns, used=tuple(places[name] for name in wanted))
+
+
 def check_reads_rows_alone(family: Family, job: Job) -> None:
     """Refuse a fitted model whose scores depend on the batch, or on chance.
 
     The test reads all safety rows at once, and would certify other decisions than later calls make.
     """
-    parts = (family.estimator, *family.estimator.get_params().values())
-    if not any(map(_may_run_any_code, parts)):
+    if not any(map(_may_run_any_code, _parts(family.estimator))):
         return
     rows = job.candidates[:_COMPARED_ROWS]
 
@@ -88,14 +102,34 @@ def check_reads_rows_alone(family: Family, job: Job) -> None:
         return reading.toarray() if sparse.issparse(reading) else reading
 
     # One row at a time: a smaller batch still has every category, and much the same means.
-    together, apart = read(rows)[::8], np.concatenate([read(row) for row in rows[::8, None]])
-    alike = np.isclose(together, apart, rtol=1e-3, atol=1e-4).reshape(len(apart), -1)
-    if alike.all(axis=1).mean() < 0.95:  # Rounding may flip a near tie.
+    # Rows with an empty cell get their own look, since a step may fill in just those.
+    picked = np.union1d(
+        np.arange(0, len(rows), len(rows) // _FEW + 1), _with_gaps(job.features(rows))[:_FEW]
+    )
+    together, apart = read(rows)[picked], np.concatenate([read(row) for row in rows[picked, None]])
+    if not np.allclose(together, apart, rtol=1e-3, atol=1e-4):
         raise ValueError(
             "The estimator scores a row differently when it comes with other rows, so no "
             "certificate could hold. Learn statistics such as means and ranks in fit, not in "
             "transform or predict, and draw nothing at random there."
         )
+
+
+def _with_gaps(X: Any) -> Any:
+    empty = np.isnan(X.sum(axis=1)) if sparse.issparse(X) else np.asarray(pd.isna(X))
+    return np.flatnonzero(np.reshape(empty, (X.shape[0], -1)).any(axis=1))
+
+
+def _parts(thing: Any) -> Iterator[Any]:
+    """An estimator and all that it is built from, with what a search has put in."""
+    yield thing
+    inside: Any = ()
+    if hasattr(thing, "get_params") and not isinstance(thing, type):
+        inside = [*thing.get_params(deep=False).values(), getattr(thing, "best_estimator_", None)]
+    elif isinstance(thing, Mapping | list | tuple):
+        inside = thing.values() if isinstance(thing, Mapping) else thing
+    for part in inside:
+        yield from _parts(part)
 
 
 def _may_run_any_code(part: Any) -> bool:

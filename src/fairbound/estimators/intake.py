@@ -4,6 +4,7 @@ import numbers
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,14 +14,14 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import get_tags
 
 from fairbound._types import Array
-from fairbound.estimators.guards import check_estimator, check_reads_no_withheld
+from fairbound.estimators.guards import check_estimator, check_reads_no_withheld, in_frozen_order
 from fairbound.estimators.job import Job, check_safety_rows
 from fairbound.estimators.named import named_model
 from fairbound.inputs.fingerprint import fingerprint
 from fairbound.inputs.frames import as_column, as_features, check_aligned, look_up_columns
 from fairbound.inputs.own import OwnMeasures
 from fairbound.inputs.problem import find_sensitive, pose
-from fairbound.inputs.settings import Settings, check_choice, check_settings
+from fairbound.inputs.settings import Settings, check_choice, check_meaning, check_settings
 from fairbound.inputs.withholding import choose_columns
 from fairbound.language.resolve import Target
 from fairbound.safety.shuffle import Seed, split
@@ -28,6 +29,8 @@ from fairbound.selection.families import check_optimizer
 from fairbound.selection.interface import STRATEGIES
 
 _TRIED_ROWS = 200
+# By table, the seed that a forecast drew. Another draw would test on rows that the forecast read.
+FORECAST_SEEDS: dict[str, int] = {}
 
 
 class Intake(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
@@ -38,6 +41,18 @@ class Intake(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _read_target(self, y: "pd.Series[Any]", settings: Settings) -> tuple[Target, Array, Array]:
         """The target, the labels as the test sees them, and as the estimator does."""
+
+    def _new_job(self, X: Any, y: Any, sensitive_features: Any, safety_rows: Any) -> Job:
+        """The job of a fit or a forecast. A saved model is verified without these refusals."""
+        if self.optimizer == "threshold" and not self.group_blind:
+            raise ValueError(
+                "optimizer='threshold' keeps sensitive columns from the model, and "
+                "group_blind=False would let it use them. Leave one of the two out."
+            )
+        job = self._job(X, y, sensitive_features, safety_rows)
+        problem = job.problem
+        check_meaning(problem.settings, getattr(self, "pos_label", None), problem.target.classes)
+        return job
 
     def _job(self, X: Any, y: Any, sensitive_features: Any, safety_rows: Any) -> Job:
         """Check everything, and split the rows."""
@@ -61,6 +76,9 @@ class Intake(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
         extra = sensitive.values() if sensitive_features is not None else ()
         coded = target.classes is not None
         seed = Seed(settings.seed, fingerprint(features, labels, extra, coded=coded))
+        if self.random_state is None and seed.fingerprint in FORECAST_SEEDS:
+            seed = seed._replace(random_state=FORECAST_SEEDS[seed.fingerprint])
+            problem = replace(problem, settings=replace(settings, seed=seed.random_state))
         mask = check_safety_rows(safety_rows)
         fraction = self.safety_fraction if problem.plans else 0.0
         candidates, safety = split(len(labels), seed, safety_fraction=fraction, safety_rows=mask)
@@ -68,6 +86,7 @@ class Intake(MetaEstimatorMixin, BaseEstimator, ABC):  # type: ignore[misc]
             candidates = np.arange(len(labels))  # A plain fit gets the rows in their own order.
         columns = choose_columns(features, sensitive if self._is_blind() else {}, candidates)
         check_reads_no_withheld(self._inner(), columns)
+        columns = in_frozen_order(self._inner(), columns)
         own = OwnMeasures(settings.measures, own_labels, features, target.classes)
         if settings.measures:  # A faulty measure should raise before any training.
             sample = own.take(candidates[:_TRIED_ROWS])

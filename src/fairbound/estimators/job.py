@@ -19,7 +19,7 @@ from fairbound.outlook.sizes import most_rows
 from fairbound.safety.evidence import Rows
 from fairbound.safety.plan import Plan
 from fairbound.safety.shuffle import Seed
-from fairbound.selection.interface import Goal, Training
+from fairbound.selection.interface import Goal, Training, plain_labels
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,10 @@ class Job:
         X, own = self.features(self.candidates), self.own.take(self.candidates)
         sets = {v.rows for plan in self.problem.plans for v in plan.constraint.variables}
         share = min((most_rows(found, rows) / rows.size for found in sets), default=1.0)
-        return Training(X, self.own.y[self.candidates], rows, own, self.groups, share)
+        y, classes = self.own.y[self.candidates], self.problem.target.classes
+        if classes and not isinstance(classes[0], str | int | float):
+            y = plain_labels(classes)[rows.labels]
+        return Training(X, y, rows, own, self.groups, share)
 
     def goal(
         self, strategy: str, *, plans: Sequence[Plan] | None = None, safety_rows: int | None = None

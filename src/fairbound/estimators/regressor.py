@@ -57,7 +57,7 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         delta: float | Sequence[float] = 0.05,
         minimize: str = "Mean_Squared_Error",
         safety_fraction: float = 0.6,
-        inequality: str = "gaffke",
+        inequality: str = "auto",
         optimizer: str = "auto",
         strategy: str = "sequence",
         safety_test: str = "joint",

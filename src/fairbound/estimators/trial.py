@@ -1,6 +1,7 @@
 """Put rules to the safety test, and certify the outcome."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,20 @@ from scipy import sparse
 from fairbound._types import Array
 from fairbound.certifying import certificate, finite, tested_result, untested_result
 from fairbound.estimators.job import Job
-from fairbound.language.arithmetic import evaluate
+from fairbound.estimators.performance import CLEARLY, best_constant, difference_error, value
 from fairbound.language.tree import Variable
 from fairbound.outlook.sizes import too_small
 from fairbound.safety.certificate import Certificate, ConstraintResult, Diagnosis, Performance
-from fairbound.safety.evidence import Evidence, Outputs, Rows, best_cutoff
+from fairbound.safety.evidence import Evidence, Outputs, best_cutoff
 from fairbound.safety.test import SafetyTest, last_to_pass
 from fairbound.selection.interface import Reader, Rule
 from fairbound.selection.order import keeps_order, score_bands
 from fairbound.selection.rules import as_chances
 
 CONSTANT = "This model is constant: it treats every case alike, and is of no use as a predictor."
-NO_BETTER = "This model does no better than the best constant prediction."
+NO_BETTER = (
+    "This model does no better than the best constant prediction that meets the constraints."
+)
 LITTLE_LEAD = 0.25  # A model that keeps less of the plain one's lead over a constant is flagged.
 LITTLE_BETTER = (
     "This model does little better than the best constant prediction. More rows, or a looser "
@@ -86,15 +89,30 @@ class Trial:
         ]
 
     def certify(
-        self, rules: Sequence[Rule], plain: Rule, *, bounded: bool, notes: Sequence[str]
+        self,
+        rules: Sequence[Rule],
+        plain: Rule,
+        *,
+        bounded: bool,
+        notes: Sequence[str],
+        useful: bool = False,
     ) -> tuple[Rule, Certificate]:
-        """Test the rules in order. Give the one that `run` picks, and its certificate."""
+        """Test the rules in order. Give the one that `run` picks, and its certificate.
+
+        If it must be `useful`, one that a constant clearly beats is withheld. That is valid.
+        """
         rule, test, passed = self.run(rules)
-        performance = self._performance(test.evidence, plain)
+        performance, error = self.performance(test.evidence, plain)
+        results = self.results(test, passed=passed, bounded=bounded)
+        if passed and useful and (diagnosis := _useless(performance, error)):
+            passed = False
+            results = [
+                replace(result, passed=False, verdict="not certified", diagnosis=diagnosis)
+                for result in results
+            ]
         flags = list(_flags(test.evidence, performance)) if passed else []
         if passed and self._upsets_order(test.evidence.outputs.values, plain):
             flags.append(UPSET)
-        results = self.results(test, passed=passed, bounded=bounded)
         return rule, fit_certificate(
             self.job, results, performance=performance, notes=(*flags, *notes)
         )
@@ -109,26 +127,30 @@ class Trial:
         chosen = np.bincount(bands, as_chances(outputs[:_SAMPLE], classes)[:, -1])
         return not keeps_order(chosen[None], np.bincount(bands), tolerance=0.3)[0]
 
-    def _performance(self, evidence: Evidence, plain: Rule) -> Performance:
-        objective, rows = self.job.problem.objective, self.job.safety_rows
+    def performance(self, evidence: Evidence, plain: Rule) -> tuple[Performance, float]:
+        """The objective's values, and the standard error of the model's lead over the constant."""
+        objective, plans = self.job.problem.objective, self.job.problem.plans
         assert objective is not None
-
-        def value(evidence: Evidence) -> float:
-            means = {variable: evidence.mean(variable) for variable in objective.variables}
-            return float(evaluate(objective.subject, means))
-
-        constants = (np.full(rows.size, constant) for constant in _constants(rows))
-        best = np.fmin.reduce([value(self._evidence(outputs)) for outputs in constants])
-        unconstrained = value(self._evidence(plain.decide(self._reading)))
-        return Performance(objective.text, *map(finite, (value(evidence), unconstrained, best)))
+        constraints = [plan.constraint for plan in plans]
+        constant = best_constant(evidence, self._evidence, objective, constraints)
+        compared = evidence, self._evidence(plain.decide(self._reading)), constant
+        values = (finite(value(objective, found)) if found else None for found in compared)
+        error = difference_error(objective, evidence, constant) if constant else np.nan
+        return Performance(objective.text, *values), error
 
 
-def _constants(rows: Rows) -> Array:
-    """The constant predictions to compare with: each class, or else the deciles and the mean."""
-    if rows.target.classes:
-        return np.arange(len(rows.target.classes))
-    deciles = np.quantile(rows.labels, np.arange(1, 10) / 10)
-    return np.append(deciles, rows.labels.mean()).clip(*rows.target.limits)
+def _useless(performance: Performance, error: float) -> Diagnosis | None:
+    model, constant = performance.model, performance.constant
+    if model is None or constant is None or not model - constant > CLEARLY * error + 1e-12:
+        return None
+    name = "error rate" if performance.objective == "ERR" else performance.objective
+    message = (
+        f"The only models that passed are clearly worse than a constant: {name} {model:.3g}, "
+        f"against {constant:.3g} if everyone gets the same prediction, which meets the constraints "
+        "too. Loosen the limit, or change the model, its columns or the optimizer. A forecast "
+        "(--dry-run) compares such choices, and larger tables too."
+    )
+    return Diagnosis("useless", (), message)
 
 
 def _flags(evidence: Evidence, performance: Performance) -> Iterator[str]:

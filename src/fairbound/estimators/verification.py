@@ -81,6 +81,8 @@ def verify(
     redone = _redo(model, job)
     same_release = saved.versions.get("fairbound") == redone.versions["fairbound"]
     skipped = ("versions", *(() if same_release else _WORDING))
+    if saved.format == 1:  # Its best constant did not have to meet the constraints.
+        skipped += ("format", "constant", *_WORDING)
     before, after = dataclasses.asdict(saved), dataclasses.asdict(redone)
     found = list(_differences(before, after, "certificate", skipped))
     if found:

@@ -17,7 +17,7 @@ from fairbound.experiments.results import COLUMNS, write_trials
 from fairbound.experiments.schedule import Schedule
 from fairbound.experiments.study import Study
 from fairbound.experiments.truth import DEFAULT_PERFORMANCE, PERFORMANCE, measuring
-from fairbound.inputs.settings import Settings, check_choice
+from fairbound.inputs.settings import Settings, check_choice, check_meaning
 from fairbound.language.measures import MEASURES, Loss
 
 MAX_TRIALS = 1_000_000
@@ -120,12 +120,16 @@ def run_experiment(
     >>> trials.groupby("model").violated.mean().to_dict()
     {'logistic': 0.0, 'logistic (baseline)': 1.0}
     """
+    options = {
+        k: v for k, v in options.items() if v is not None or k not in ("y_range", "pos_label")
+    }
     _check_run(trials, seed, workers, scheduler, violation)
     sizes, texts = _fractions(fractions), _constraints(constraints)
     regression = is_regression(task, measuring(texts, None, options.get("measures")), options)
     if performance is None:
         performance = DEFAULT_PERFORMANCE["regression" if regression else "classification"]
     settings = _settings(texts, performance, options.get("measures"), delta, seed)
+    check_meaning(settings, 1 if regression else options.get("pos_label"))
     learners = make_learners(models, baselines, options, regression=regression)
     if (total := len(texts) * len(learners) * len(sizes) * trials) > MAX_TRIALS:
         raise ValueError(f"{total:,} trials are past the limit of {MAX_TRIALS:,}. Lower trials.")
@@ -191,7 +195,7 @@ def is_regression(task: str | None, settings: Settings, options: dict[str, Any])
         return task == "regression"
     names = {r.name for statement in settings.statements for r in statement.references()}
     losses = {name for name, measure in MEASURES.items() if isinstance(measure, Loss)}
-    return "y_range" in options or bool(names & losses)
+    return options.get("y_range") is not None or bool(names & losses)
 
 
 def _settings(texts: list[str], performance: Any, measures: Any, delta: Any, seed: int) -> Settings:

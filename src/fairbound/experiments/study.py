@@ -80,7 +80,7 @@ class Study:
                     translate(constraint, self.data)
                 elif isinstance(learner, Certified):
                     model = learner.posed(constraint.text, 0.05, 0)
-                    model._job(table.X, table.y, table.groups, None)
+                    model._new_job(table.X, table.y, table.groups, None)
         self.fallback  # noqa: B018 (Tries the performance measure.)
 
     def run(self, task: Task) -> list[Record]:

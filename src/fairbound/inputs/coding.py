@@ -9,6 +9,7 @@ import pandas as pd
 from fairbound._factorize import factorize
 from fairbound._types import Array
 from fairbound._words import listing
+from fairbound.inputs.frames import as_written
 from fairbound.language.groups import Column, Profiles
 
 # Also what converting to text makes of a missing value. "None" and "NA" may be real answers.
@@ -20,8 +21,12 @@ def code_values(column: "pd.Series[Any]", what: str) -> tuple[Array, list[Any]]:
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} must hold real numbers or text.")
     codes, found = factorize(column)
+    if isinstance(found, pd.CategoricalIndex):
+        found = found.astype(found.categories.dtype)
     if found.dtype.kind in "iuf" and codes.min(initial=0) == 0:  # There may be a million numbers.
         numbers, ranks = np.unique(found.to_numpy(), return_inverse=True)
+        # pandas has no index of half precision, and would hand back single.
+        numbers = as_written(numbers.astype(np.float16) if column.dtype == np.float16 else numbers)
         return ranks.astype(np.min_scalar_type(-len(numbers) - 1))[codes], numbers.tolist()
     values = [v.item() if isinstance(v, np.generic) else v for v in found.tolist()]
     blank = [i for i, v in enumerate(values) if isinstance(v, str) and v.strip() in _BLANK]

@@ -1,6 +1,5 @@
 """Code the predictions of an audit. Whether they are decisions or scores is never guessed."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +8,8 @@ import pandas as pd
 from fairbound._types import Array, Limits
 from fairbound._words import listing
 from fairbound.inputs.coding import code_values, recode
-from fairbound.inputs.frames import as_column, count_rows
+from fairbound.inputs.frames import as_column, count_rows, to_pandas
+from fairbound.inputs.scores import chances_by_class, find_high_class, from_scores
 from fairbound.inputs.settings import Settings
 from fairbound.inputs.targets import (
     as_numbers,
@@ -18,7 +18,6 @@ from fairbound.inputs.targets import (
     column_name,
     find_positive,
 )
-from fairbound.language.groups import as_number
 from fairbound.language.resolve import Target
 
 _SAY_WHICH = (
@@ -31,6 +30,7 @@ class Observed(NamedTuple):
     target: Target
     labels: Array
     outputs: Array
+    high: int | None = None  # The class that a high score points to.
 
 
 def observe_numbers(
@@ -50,6 +50,7 @@ def observe_classes(
     settings: Settings,
     pos_label: Any,
     threshold: float | None,
+    score_label: Any,
 ) -> Observed:
     labels: Array = np.zeros(count_rows(y_pred), np.int8)
     classes: list[Any] = []
@@ -59,23 +60,40 @@ def observe_classes(
     if threshold is not None and settings.randomized:
         raise ValueError(f"threshold and randomized=True exclude each other. {_SAY_WHICH}")
 
+    high, table = None, to_pandas(y_pred)
+    several = settings.randomized and np.ndim(table) == 2 and np.shape(table)[1] > 1
+    if score_label is not None and (several or (threshold is None and not settings.randomized)):
+        raise ValueError("score_label is for one score per row, with threshold or randomized=True.")
     if threshold is None and not settings.randomized:
         outputs, decided = code_values(as_column(y_pred, "y_pred"), "y_pred")
         check_classes(decided, "y_pred", fix=_SAY_WHICH)
         _check_same_labels(classes, decided)
         every = _completed([*classes, *decided])
         outputs = _onto(every, outputs, decided)
-    elif np.ndim(y_pred) == 2 and np.shape(y_pred)[1] > 1 and settings.randomized:
-        every = _completed(classes) or list(range(np.shape(y_pred)[1]))
-        outputs = _probabilities(np.asarray(y_pred, float), every)
+    elif several:
+        outputs, every = chances_by_class(table, _completed(classes))
     else:
-        unnamed = [0, 1] if pos_label is None else [f"not {pos_label}", pos_label]
-        every = _completed(classes or unnamed)
-        outputs = _from_scores(as_column(y_pred, "y_pred"), every, pos_label, threshold)
+        every = _completed(classes or _implied(pos_label, score_label))
+        column, codes = as_column(y_pred, "y_pred"), _onto(every, labels, classes or every)
+        positive = find_positive(every, pos_label)
+        high = find_high_class(column, codes if classes else None, every, positive, score_label)
+        outputs = from_scores(column, high, threshold)
 
     name = None if truth is None else column_name(truth)
     target = Target(name, every, find_positive(every, pos_label), measures=settings.measures)
-    return Observed(target, labels if truth is None else _onto(every, labels, classes), outputs)
+    labels = labels if truth is None else _onto(every, labels, classes)
+    return Observed(target, labels, outputs, high)
+
+
+def _implied(pos_label: Any, score_label: Any) -> list[Any]:
+    """The two classes of scores that come with no true labels."""
+    named = list(dict.fromkeys(label for label in (pos_label, score_label) if label is not None))
+    if len(named) != 1:
+        return named or [0, 1]
+    partners = {"0": "1", "1": "0", "false": "true", "true": "false"}
+    if isinstance(named[0], str) and named[0].casefold() in partners:
+        return [*named, partners[named[0].casefold()]]
+    return named if named[0] in (0, 1) else [*named, 1 if named == [-1] else f"not {named[0]}"]
 
 
 def _completed(values: list[Any]) -> list[Any]:
@@ -102,31 +120,3 @@ def _check_same_labels(classes: list[Any], decided: list[Any]) -> None:
             f"y_pred has {listing(strangers, most=5)}, and the labels are {listing(classes)}. "
             f"Write decisions in the same labels. {_SAY_WHICH}"
         )
-
-
-def _from_scores(
-    column: "pd.Series[Any]", classes: list[Any], pos_label: Any, threshold: float | None
-) -> Array:
-    positive = find_positive(classes, pos_label)
-    if len(classes) != 2 or positive is None:
-        raise ValueError(
-            "One score per row needs two classes, and pos_label (--positive) to say which one a "
-            f"high score means. The labels are {listing(classes)}."
-        )
-    scores = as_numbers(column, "y_pred", (-math.inf, math.inf))
-    if threshold is None:
-        columns = [1 - scores, scores] if positive else [scores, 1 - scores]
-        return _probabilities(np.column_stack(columns), classes)
-    if not math.isfinite(as_number(threshold)):
-        raise ValueError(f"threshold must be a finite number; got {threshold!r}.")
-    return np.asarray((scores >= threshold) == positive, np.int8)
-
-
-def _probabilities(table: Array, classes: list[Any]) -> Array:
-    totals = table.sum(axis=1, keepdims=True)
-    if table.shape[1] != len(classes) or not ((table >= 0).all() and np.allclose(totals, 1)):
-        raise ValueError(
-            "With randomized=True, y_pred must hold probabilities between 0 and 1: that of the "
-            f"positive class, or a column for each of {listing(classes)}, summing to 1."
-        )
-    return np.asarray(table / totals)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from fairbound._types import Array
 from fairbound._words import listing
 
 
@@ -15,7 +16,7 @@ def as_features(X: Any) -> Any:
     """A DataFrame, a Series, a CSR matrix or an array. Names, categories and sparsity are kept."""
     if X is None:
         raise ValueError("X is None. Pass a table with one row per case.")
-    X = _to_pandas(X)
+    X = to_pandas(X)
     if isinstance(X, pd.DataFrame) and X.columns.has_duplicates:
         repeated = listing(X.columns[X.columns.duplicated()].unique())
         raise ValueError(f"Several columns are called {repeated}. Give each its own name.")
@@ -32,7 +33,7 @@ def as_features(X: Any) -> Any:
 
 def as_column(values: Any, name: str) -> "pd.Series[Any]":
     """One value per row, as a Series."""
-    values = _to_pandas(values)
+    values = to_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
         values = values.iloc[:, 0]
     if isinstance(values, pd.Series):
@@ -69,7 +70,7 @@ def as_sensitive(values: Any, named: list[str]) -> dict[str, "pd.Series[Any]"]:
     A lone unnamed column takes the one name that the constraints use. Other unnamed columns are
     called s0, s1 and so on.
     """
-    values = values.toarray() if sparse.issparse(values) else _to_pandas(values)
+    values = values.toarray() if sparse.issparse(values) else to_pandas(values)
     if isinstance(values, pd.DataFrame):
         values = dict(as_features(values).items())
     elif isinstance(values, pd.Series) and values.name is not None:
@@ -99,7 +100,9 @@ def check_aligned(**inputs: Any) -> None:
         )
     indexed = [(name, x.index) for name, x in items if isinstance(x, pd.DataFrame | pd.Series)]
     for name, index in indexed[1:]:
-        if not index.equals(indexed[0][1]):
+        first = indexed[0][1]
+        swapped = index.names != first.names and set(index.names) == set(first.names)
+        if swapped or not index.equals(first):
             raise ValueError(
                 f"{indexed[0][0]} and {name} have different indexes, so their rows may not belong "
                 "together. Align them with .loc, or pass .to_numpy() to pair them by position."
@@ -116,8 +119,14 @@ def count_rows(values: Any) -> int:
     return len(values if hasattr(values, "__len__") else np.atleast_1d(np.asarray(values)))
 
 
-def _to_pandas(values: Any) -> Any:
-    """Convert polars and other frames that narwhals knows; leave anything else as it is."""
+def to_pandas(values: Any) -> Any:
+    """Convert whatever has names, as polars frames and record arrays do. Leave the rest."""
+    if isinstance(values, pd.MultiIndex):
+        return values.to_frame(index=False)
+    if isinstance(values, pd.Index):
+        return pd.Series(values)
+    if isinstance(values, np.ndarray) and values.dtype.names:
+        return pd.DataFrame(values)
     if isinstance(values, pd.DataFrame | pd.Series | np.ndarray):
         return values
     frame = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
@@ -127,5 +136,21 @@ def _to_pandas(values: Any) -> Any:
 
 
 def _series(column: Any) -> "pd.Series[Any]":
-    series: pd.Series[Any] = pd.Series(column.to_numpy(), name=column.name or None)
-    return series.astype("category") if column.dtype in (nw.Categorical, nw.Enum) else series
+    name = column.name or None
+    if column.implementation.is_pyarrow():
+        return pd.Series(column.to_pandas().array, name=name)
+    values = column.to_numpy()
+    if column.dtype == nw.Enum:  # The declared categories, in their order, even if no row has one.
+        values = pd.Categorical(values, column.cat.get_categories().to_list(), ordered=True)
+    elif column.dtype == nw.Categorical:
+        values = pd.Categorical(values)
+    elif column.dtype == nw.Boolean and values.dtype == object:
+        values = pd.array(values, "boolean")
+    return pd.Series(values, name=name)
+
+
+def as_written(numbers: Array) -> Array:
+    """Doubles with the same digits: 0.7 in single precision is 0.7, and not 0.699999988."""
+    if numbers.dtype.kind != "f" or numbers.dtype.itemsize >= 8:
+        return numbers
+    return numbers.astype(str).astype(float)

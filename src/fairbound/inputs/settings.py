@@ -10,6 +10,7 @@ import numpy as np
 
 from fairbound._words import listing
 from fairbound.bounds import Inequality, check_delta, get_inequality
+from fairbound.language.errors import error_at
 from fairbound.language.measures import Measure, check_measures
 from fairbound.language.parser import parse
 from fairbound.language.syntax import Statement
@@ -82,6 +83,27 @@ def check_settings(
         measures={name: m for name, m in check_measures(measures).items() if name in names},
         seed=int(random_state),
     )
+
+
+def check_meaning(settings: Settings, pos_label: Any, classes: Any = None) -> None:
+    """Refuse a constraint that is likely to be taken for another one than it is."""
+    for statement in settings.everything:
+        for reference in statement.references():
+            if reference.favours and not reference.classes and pos_label is None:
+                message = (
+                    "This compares how often groups get the favourable outcome, and in many tables "
+                    "1 is the bad one. Set pos_label (--positive) to the favourable label"
+                ) + (f", one of: {listing(classes)}." if classes else ".")
+                raise error_at(statement.text, reference.at, message)
+        for clause in (clause for spread in statement.spreads() for clause in spread.clauses):
+            if clause.operator == "!=":
+                name, value = clause.name, clause.literals[0]
+                message = (
+                    f"Among all groups, != could mean two things. To leave {value!r} out and "
+                    f"compare the others, write {name} not in [{value}]. To compare it with all "
+                    f"the others together, write {name} = {value}."
+                )
+                raise error_at(statement.text, clause.at, message)
 
 
 def _as_list(constraints: Any) -> list[Any]:

@@ -43,11 +43,16 @@ def find_positive(classes: Sequence[Any], pos_label: Any) -> int | None:
     """The code of the positive class: the one named, or 1 among 0/1, -1/1 or booleans."""
     if pos_label is None:
         return 1 if [as_number(c) for c in classes] in ([0, 1], [-1, 1]) else None
-    found = [i for i, c in enumerate(classes) if c == pos_label] or matches(str(pos_label), classes)
+    return find_label(classes, pos_label, "pos_label (--positive)")
+
+
+def find_label(classes: Sequence[Any], label: Any, parameter: str) -> int:
+    """The code of the class that a parameter names."""
+    found = [i for i, c in enumerate(classes) if c == label] or matches(str(label), classes)
     if len(found) != 1:
         raise ValueError(
-            f"The positive class {pos_label!r} is not one of the labels. Set pos_label "
-            f"(--positive) to one of: {listing(classes)}."
+            f"The class {label!r} is not one of the labels. Set {parameter} to one of: "
+            f"{listing(classes)}."
         )
     return found[0]
 
@@ -95,10 +100,10 @@ def as_numbers(column: "pd.Series[Any]", what: str, limits: Limits) -> Array:
     """A column of finite numbers within the limits."""
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {what} must hold real numbers.")
-    numbers = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
-    wrong = np.flatnonzero(
-        ~(np.isfinite(numbers) & (limits[0] <= numbers) & (numbers <= limits[1]))
-    )
+    numbers = in_own_precision(column)
+    with np.errstate(over="ignore"):
+        low, high = np.array(limits, numbers.dtype)
+    wrong = np.flatnonzero(~(np.isfinite(numbers) & (low <= numbers) & (numbers <= high)))
     if len(wrong):
         row = wrong[0]
         problem = "which is missing (NaN), infinite or not a number. Fill in or remove such rows"
@@ -108,4 +113,14 @@ def as_numbers(column: "pd.Series[Any]", what: str, limits: Limits) -> Array:
                 "cover every value that the population could have"
             )
         raise ValueError(f"{what} has {column.iloc[row]} in row {row + 1:,}, {problem}.")
-    return np.asarray(numbers)
+    return np.asarray(numbers, float).clip(*limits)
+
+
+def in_own_precision(column: "pd.Series[Any]") -> Array:
+    """A column as floats that are no wider than it had, with NaN for what is no number.
+
+    A limit is compared in that precision: in single precision, 0.7 is a little under the double.
+    """
+    numbers = pd.to_numeric(column, errors="coerce")
+    kind = np.dtype(getattr(numbers.dtype, "numpy_dtype", getattr(numbers.dtype, "type", float)))
+    return numbers.to_numpy(kind if kind.kind == "f" else float, na_value=np.nan)

@@ -22,8 +22,8 @@ class Columns:
     framed: bool
 
     def labels(self, *, used: bool) -> tuple[str, ...]:
-        kept = set(self.used)
-        return tuple(str(name) for i, name in enumerate(self.names) if (i in kept) == used)
+        places = self.used if used else sorted(set(range(len(self.names))) - set(self.used))
+        return tuple(str(self.names[index]) for index in places)
 
     def select(self, X: Any, *, owner: str = "the model") -> Any:
         """The estimator's columns: by name from a DataFrame, and otherwise by position."""
@@ -46,7 +46,10 @@ class Columns:
                 f"X has {X.shape[1]} features, but {owner} is expecting {len(self.names)} features "
                 "as input."
             )
-        X = X if X.shape[1] == len(self.used) else X[:, list(self.used)]
+        if X.shape[1] == len(self.names) and self.used != tuple(range(len(self.names))):
+            X = X[:, list(self.used)]
+        elif list(self.used) != sorted(self.used):
+            X = X[:, np.argsort(np.argsort(self.used))]
         if self.framed and not sparse.issparse(X):
             return pd.DataFrame(X, columns=wanted).infer_objects()
         return X

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from fairbound.language.groups import LISTS
 from fairbound.language.measures import MEASURES
 from fairbound.language.syntax import Call, Clause, Reference, Spread, Syntax
 
@@ -119,13 +120,13 @@ def _rows(reference: Reference) -> str:
 
 def _grouping(spread: Spread) -> str:
     clauses = [
-        _clause(clause) + (" or not" if clause.operator not in ("", "in") else "")
+        _clause(clause) + (" or not" if clause.operator not in ("", *LISTS) else "")
         for clause in spread.clauses
     ]
     return f"by {' and '.join(clauses)}"
 
 
 def _clause(clause: Clause) -> str:
-    if clause.operator == "in":
-        return f"{clause.name} in [{', '.join(clause.literals)}]"
+    if clause.operator in LISTS:
+        return f"{clause.name} {clause.operator} [{', '.join(clause.literals)}]"
     return clause.name + clause.operator + "".join(clause.literals)

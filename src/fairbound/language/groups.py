@@ -16,6 +16,7 @@ import numpy as np
 from fairbound._types import Array
 
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+LISTS = ("in", "not in")
 _OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}
 
 
@@ -59,7 +60,7 @@ class Profiles:
 
 @dataclass(frozen=True)
 class Condition:
-    """A test of one column. For `=`, `!=` and `in`, `operand` holds positions in its values."""
+    """A test of one column. Unless it compares numbers, `operand` holds positions in its values."""
 
     column: Column
     operator: str
@@ -71,7 +72,7 @@ class Condition:
     def holds(self, codes: Array, numbers: Array) -> Array:
         if self.operator in _ORDER:
             return np.asarray(_ORDER[self.operator](numbers, self.operand[0]))
-        return np.isin(codes, self.operand, invert=self.operator == "!=")
+        return np.isin(codes, self.operand, invert=self.operator in ("!=", "not in"))
 
     @cached_property
     def mask(self) -> Array:
@@ -83,8 +84,8 @@ class Condition:
         if self.operator in _ORDER:
             return f"{self.column.name}{self.operator}{self.operand[0]:.15g}"
         shown = ", ".join(str(self.column.values[i]) for i in self.operand)
-        if self.operator == "in":
-            return f"{self.column.name} in [{shown}]"
+        if self.operator in LISTS:
+            return f"{self.column.name} {self.operator} [{shown}]"
         return f"{self.column.name}{self.operator}{shown}"
 
 

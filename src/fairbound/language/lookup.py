@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from fairbound._words import choices, listing
-from fairbound.language.groups import Column, Condition, Group, Profiles, as_number, matches
+from fairbound.language.groups import LISTS, Column, Condition, Group, Profiles, as_number, matches
 from fairbound.language.syntax import Clause
 
 MAX_GROUPS = 100
@@ -84,11 +84,15 @@ class GroupFinder:
             raise NotFound(clause.at, message)
 
     def _alternatives(self, clause: Clause) -> list[Condition]:
-        if clause.operator not in ("", "in"):
+        if clause.operator not in ("", *LISTS):
             condition = self._condition(clause)
             return [condition, condition.opposite()]
         column = self._column(clause)
-        codes = self._condition(clause).operand if clause.operator else range(len(column.values))
+        codes = list(range(len(column.values)))
+        if clause.operator:
+            codes = np.flatnonzero(
+                self._condition(clause).holds(np.array(codes), np.empty(0))
+            ).tolist()
         self._check_count(len(codes), clause)
         return [Condition(column, "=", (code,)) for code in codes]
 
@@ -123,7 +127,7 @@ class GroupFinder:
 
     def _condition(self, clause: Clause) -> Condition:
         column = self._column(clause)
-        if clause.operator in ("=", "!=", "in"):
+        if clause.operator in ("=", "!=", *LISTS):
             where = f"a value of the column {column.name!r}"
             codes = {find(x, column.values, at=clause.at, where=where) for x in clause.literals}
             return Condition(column, clause.operator, tuple(sorted(codes)))

@@ -92,6 +92,10 @@ def _correct(y: Array, d: Array, *k: int) -> Any:
     return (y == k[0]) == (d == k[0]) if k else y == d
 
 
+def _wrong(y: Array, d: Array, *k: int) -> Any:
+    return ~_correct(y, d, *k)
+
+
 def _decided(y: Array, d: Array, *k: int) -> Any:
     return d == k[-1]
 
@@ -107,7 +111,7 @@ MEASURES: dict[str, Rate | Loss] = {
     "PR": Rate("rate of predicting {0}", _decided, reads_labels=False),
     "NR": Rate("rate of not predicting {0}", _not_decided, reads_labels=False),
     "ACC": Rate("accuracy", _correct, classes=(0, 1)),
-    "ERR": Rate("error rate", lambda *row: ~_correct(*row), classes=(0, 1)),
+    "ERR": Rate("error rate", _wrong, classes=(0, 1)),
     "TPR": Rate("rate of predicting {0} among those for whom it is true", _decided, _POSITIVE),
     "FNR": Rate("rate of missing {0} among those for whom it is true", _not_decided, _POSITIVE),
     "FPR": Rate("rate of predicting {0} among those for whom it is false", _decided, _NEGATIVE),
@@ -119,6 +123,12 @@ MEASURES: dict[str, Rate | Loss] = {
     ),
     "NPV": Rate(
         "accuracy when not predicting {0}", _correct, ("decision", False), quotient=("TN", "NR")
+    ),
+    "FDR": Rate(
+        "error rate when predicting {0}", _wrong, ("decision", True), quotient=("FP", "PR")
+    ),
+    "FOR": Rate(
+        "error rate when not predicting {0}", _wrong, ("decision", False), quotient=("FN", "NR")
     ),
     "TP": Rate("share of rows rightly predicted {0}", lambda y, d, k: (y == k) & (d == k)),
     "FP": Rate("share of rows wrongly predicted {0}", lambda y, d, k: (y != k) & (d == k)),

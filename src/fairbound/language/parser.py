@@ -23,6 +23,8 @@ NAMED_FORMS = {
     "error_rate_parity": ("gap", ["ERR"]),
 }
 
+_FAVOURING = ("disparate_impact", "equal_opportunity")
+
 _GRAMMAR = r"""
 start: sum [COMPARISON sum]
 ?sum: product (SIGN product)*
@@ -49,8 +51,8 @@ FUNCTION.2: /(abs|exp|log|min|max)\b/
 SPREAD.2: /(gap|ratio|highest|lowest)\b/
 NAME: /[^\W\d]\w*/
 TEST: /[<>!=]=|[<>=]/
-IN.2: /in(?=\s*\[)/
-WORD: /[^\s,()\[\]|<>=!"']+( +(?!in\s*\[)[^\s,()\[\]|<>=!"']+)*/
+IN.2: /(not\s+)?in(?=\s*\[)/
+WORD: /[^\s,()\[\]|<>=!"']+( +(?!(not\s+)?in\s*\[)[^\s,()\[\]|<>=!"']+)*/
 QUOTED: /"[^"]*"|'[^']*'/
 %ignore /\s+/
 """
@@ -188,7 +190,8 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         if stem not in NAMED_FORMS:
             return Reference(stem, classes or (), clauses, at, short=True)
         form, measures = NAMED_FORMS[stem]
-        spreads = [Spread(form, Reference(m, classes or (), (), at), clauses, at) for m in measures]
+        rates = (Reference(m, classes or (), (), at, favours=stem in _FAVOURING) for m in measures)
+        spreads = [Spread(form, rate, clauses, at) for rate in rates]
         return spreads[0] if len(spreads) == 1 else self._call("max", at, *spreads)
 
     def clauses(self, *clauses: Clause) -> tuple[Clause, ...]:
@@ -196,7 +199,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
 
     def clause(self, name: Token, operator: Token | None, value: Any) -> Clause:
         literals = (_unquote(value),) if isinstance(value, Token) else value or ()
-        test = "=" if operator == "==" else str(operator or "")
+        test = "=" if operator == "==" else " ".join((operator or "").split())
         return Clause(_unquote(name), test, literals, _at(name))
 
     def literals(self, *tokens: Token) -> tuple[str, ...]:

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 @dataclass(frozen=True)
 class Clause:
-    """`sex`, `sex=F`, `age>=40` or `race in [A, B]`. A bare name has no operator."""
+    """`sex`, `sex=F`, `age>=40`, `race in [A, B]` or `race not in [C]`."""
 
     name: str
     operator: str
@@ -19,13 +19,17 @@ class Clause:
 
 @dataclass(frozen=True)
 class Reference:
-    """A measure among some rows. In `TPR(F)`, which is `short`, a bare name is a value."""
+    """A measure among some rows. In `TPR(F)`, which is `short`, a bare name is a value.
+
+    It `favours` where the form that it stands in takes its class to be the favourable outcome.
+    """
 
     name: str
     classes: tuple[str, ...]
     clauses: tuple[Clause, ...]
     at: int
     short: bool = False
+    favours: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,10 @@ class Statement:
     def references(self) -> list[Reference]:
         """Every measure that the statement names."""
         return [node for node in _walk(self.left, self.right) if isinstance(node, Reference)]
+
+    def spreads(self) -> list[Spread]:
+        """Every all-group form in the statement."""
+        return [node for node in _walk(self.left, self.right) if isinstance(node, Spread)]
 
     def columns(self) -> list[str | None]:
         """The columns that the statement names. None stands for the first sensitive column."""

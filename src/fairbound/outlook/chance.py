@@ -23,7 +23,9 @@ def joint_chance(outlook: Outlook, moments: Moments, caution: Array) -> float:
     loadings = outlook.slopes(moments.mean)[1] * spread.T
     loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
     draws = min(_DRAWS, _MOST_VALUES // len(caution))
-    noise = np.random.default_rng(0).standard_normal((len(spread), draws))
+    # Terms get their noise in the order of their figures, so that names play no part.
+    places = np.lexsort(np.round([spread[:, 0], moments.share[:, 0]], 9)).argsort()
+    noise = np.random.default_rng(0).standard_normal((len(spread), draws))[places]
     return float((outlook.lowest(caution - loadings @ noise) > 0).mean())
 
 

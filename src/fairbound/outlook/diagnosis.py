@@ -42,8 +42,13 @@ def set_words(rows: RowSet, words: Callable[[int], str]) -> str:
     return f"{rows.group} where the {scope.on} {verb} {words(scope.code)}"
 
 
-def diagnose(plan: Plan, test: SafetyTest, *, table_rows: int) -> Diagnosis:
-    """Find the check that held a constraint back, and whether more rows would fix it."""
+def diagnose(
+    plan: Plan, test: SafetyTest, *, table_rows: int, violated: bool | None = None
+) -> Diagnosis:
+    """Find the check that held a constraint back, and whether more rows would fix it.
+
+    `violated` is the outcome of testing the opposite claim, where that has been done.
+    """
     evidence = test.evidence
     if math.isnan(test.estimate(plan)):
         return _undefined(plan, test)
@@ -53,7 +58,9 @@ def diagnose(plan: Plan, test: SafetyTest, *, table_rows: int) -> Diagnosis:
     now = outlook.predict(moments, rows=evidence.rows.size, seen=math.inf)
 
     within = plan.constraint.sign * test.estimate(plan) < plan.limit
-    unfair = not within and _looks_broken(plan, test)
+    if violated is None or (not violated and plan.delta < _DOUBT):
+        violated = not within and _looks_broken(plan, test)
+    unfair = not within and violated
     scores = ((now._replace(margin=0 * now.margin) if unfair else now).caution)[:, 0]
     worst = _variables(outlook.checks[min(outlook.required(scores), key=scores.__getitem__)])
     sets = sorted(dict.fromkeys(variable.rows for variable in worst), key=evidence.size)

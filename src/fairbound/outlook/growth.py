@@ -5,6 +5,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtr
 
 from fairbound._types import Array
 from fairbound.language.groups import Group
@@ -49,6 +50,9 @@ def find_need(outlook: Outlook, moments: Moments, rows: Rows, *, table_rows: int
         def likely(column: int) -> bool:
             grown = moments._replace(share=shares[:, [column]])
             caution = outlook.predict(grown, rows=rows.size, seen=math.inf).caution
+            # The worst check, and all checks' risks added up, settle most cases without a draw.
+            if ndtr(outlook.lowest(caution)[0]) < LIKELY or ndtr(-caution).sum() < 1 - LIKELY:
+                return bool(ndtr(outlook.lowest(caution)[0]) >= LIKELY)
             return joint_chance(outlook, grown, caution) >= LIKELY
 
         first = bisect.bisect_left(range(shares.shape[1]), True, key=likely)

@@ -112,6 +112,8 @@ class Packer(_Walk):
             return _tagged("range", arguments=(value.start, value.stop, value.step))
         if isinstance(value, pd.Index):  # Lists of columns often come as one.
             return self(value.tolist())
+        if isinstance(value, pd.Interval):
+            return _tagged("interval", ends=self([value.left, value.right]), closed=value.closed)
         if value is pd.NA:
             return _tagged("missing")
         if isinstance(getattr(value, "dist", None), _DISTRIBUTIONS):
@@ -160,6 +162,8 @@ def _build(tag: str, fields: dict[str, Any]) -> Any:
             return np.fromiter(fields["items"], object).reshape(fields["shape"])
         case "range":
             return range(*fields["arguments"])
+        case "interval":
+            return pd.Interval(fields["ends"][0], fields["ends"][1], fields["closed"])
         case "missing":
             return pd.NA
         case "distribution":

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,11 @@ class Diagnosis:
     """Why a constraint was not certified. The row counts are estimates, for the whole table.
 
     `cause` is "unfair" where the limit is broken by more than chance explains, "thin" where there
-    are too few rows to tell, and "undefined" where the constraint has no value.
+    are too few rows to tell, "undefined" where the constraint has no value, and "useless" where
+    the model that passed is clearly worse than a constant which meets the constraints.
     """
 
-    cause: Literal["unfair", "thin", "undefined"]
+    cause: Literal["unfair", "thin", "undefined", "useless"]
     groups: tuple[str, ...]
     message: str
     rows_needed: int | None = None
@@ -77,7 +78,7 @@ class Performance:
     objective: str
     model: float | None
     plain: float | None  # The same fitted model with no constraint.
-    constant: float | None  # The best constant prediction.
+    constant: float | None  # The best constant prediction that meets the constraints, if any does.
 
 
 @dataclass(frozen=True, repr=False)
@@ -144,10 +145,10 @@ class Certificate:
     def from_json(cls, text: str) -> Certificate:
         """Read what `to_json` wrote."""
         fields = json.loads(text, object_hook=_with_tuples)
-        if fields.get("format") != FORMAT:
+        if fields.get("format") not in range(1, FORMAT + 1):
             raise ValueError(
                 f"This certificate has format {fields.get('format')!r}, and this version of "
-                f"fairbound reads format {FORMAT}. Upgrade fairbound."
+                f"fairbound reads up to format {FORMAT}. Upgrade fairbound."
             )
         del fields["promise"]
         fields["constraints"] = tuple(map(_constraint, fields["constraints"]))

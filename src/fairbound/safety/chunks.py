@@ -31,13 +31,26 @@ def cut(values: Array, chunks: int) -> Array:
 
 def deal(sets: Sequence[Tally], chunks: int, rng: np.random.Generator) -> Tally:
     """Draw, from counts alone, the sums that shuffling each set and cutting it would give."""
-    means = [_deal_set(_merge(*tally), chunks, rng) for tally in sets]
-    return reduce(lambda first, second: _pair(first, second, rng), means)
+    merged = [_merge(*tally) for tally in sets]
+    # Each set is measured from its lowest value, and takes its turn by its contents. So neither
+    # the groups' names nor which class is called positive changes the draw.
+    start = sum(values[0] for values, _ in merged)
+    ordered = sorted((Tally(v - v[0], counts) for v, counts in merged), key=_contents)
+    means = [_deal_set(tally, chunks, rng) for tally in ordered]
+    sums, counts = reduce(lambda first, second: _pair(first, second, rng), means)
+    return Tally(start + sums, counts)
+
+
+def _contents(tally: Tally) -> list[list[float]]:
+    return [tally.counts.tolist(), tally.values.real.tolist(), tally.values.imag.tolist()]
 
 
 def _merge(values: Array, counts: Array) -> Tally:
-    distinct, position = np.unique(values[counts > 0], return_inverse=True)
-    return Tally(distinct, np.bincount(position, counts[counts > 0]).astype(np.int64))
+    order = np.flatnonzero(counts)
+    order = order[values[order].argsort()]
+    values = values[order]
+    starts = np.flatnonzero(np.concatenate([[True], values[1:] != values[:-1]])[: len(values)])
+    return Tally(values[starts], np.add.reduceat(counts[order], starts).astype(np.int64))
 
 
 def _draw(urn: Array, size: int, rng: np.random.Generator) -> Array:

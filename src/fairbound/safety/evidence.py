@@ -85,12 +85,17 @@ class Evidence:
     def __init__(self, rows: Rows, outputs: Outputs) -> None:
         self.rows, self.outputs = rows, outputs
         self._values: dict[Variable, Array] = {}
+        self._sizes: dict[RowSet, int] = {}
         self._limits: dict[Term, Limits] = {}
+
+    @property
+    def is_randomized(self) -> bool:
+        return self.outputs.values.ndim == 2
 
     @cached_property
     def drawn(self) -> Evidence:
         """The evidence with each decision drawn once, for sets that depend on the decision."""
-        if self.outputs.values.ndim == 1:
+        if not self.is_randomized:
             return self
         codes = draw_classes(self.outputs.values, self.rows.seed.generator("decisions"))
         return Evidence(self.rows, replace(self.outputs, values=codes, reach=None))
@@ -107,8 +112,10 @@ class Evidence:
         return None if self.rows.counts is None else self.rows.counts[self.find(rows)]
 
     def size(self, rows: RowSet) -> int:
-        counts = self.counts(rows)
-        return len(self.find(rows)) if counts is None else int(counts.sum())
+        if rows not in self._sizes:
+            counts = self.counts(rows)
+            self._sizes[rows] = len(self.find(rows)) if counts is None else int(counts.sum())
+        return self._sizes[rows]
 
     def values(self, variable: Variable) -> Array:
         """The variable's value on each row of its set, checked against its limits."""
@@ -160,7 +167,7 @@ def term_limits(term: Term, target: Target, reach: Array | None) -> Limits:
     rates: Array | float = 0.0
     for variable, weight in term.weights:
         if isinstance(variable.measure, Rate):
-            rates = rates + weight * _possible_values(variable, target, reach)
+            rates = rates + weight * possible_values(variable, target, reach)
         elif weight:
             ends = variable.limits
             if isinstance(variable.measure, Loss) and reach is not None:
@@ -171,7 +178,7 @@ def term_limits(term: Term, target: Target, reach: Array | None) -> Limits:
     return low - slack, high + slack
 
 
-def _possible_values(variable: Variable, target: Target, reach: Array | None) -> Array:
+def possible_values(variable: Variable, target: Target, reach: Array | None) -> Array:
     """A rate's value for every label and extreme output that is in its scope."""
     assert target.classes is not None
     # Two more classes stand for a label and a decision that these rows happen not to have.

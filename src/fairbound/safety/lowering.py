@@ -53,7 +53,7 @@ class Linear:
 
     def term(self, rows: RowSet) -> Term:
         """The part of the sum that is taken over one set."""
-        return Term(rows, tuple((v, w) for v, w in self.weights.items() if v.rows == rows))
+        return Term(rows, tuple([(v, w) for v, w in self.weights.items() if v.rows == rows]))
 
     def lowest(self) -> float:
         return self.constant + sum(v.limits[w < 0] * w for v, w in self.weights.items() if w)
@@ -153,6 +153,8 @@ def _scale(formula: Formula[Ratio], factor: float) -> Formula[Ratio]:
 
 
 def _add(left: Formula[Ratio], right: Formula[Ratio]) -> Formula[Ratio]:
+    if isinstance(left, Ratio) and isinstance(right, Ratio):
+        return _add_ratios(left, right)
     if _size(left) * _size(right) > MAX_ATOMS:
         raise TooManyAtoms
     return _map(left, lambda a: _map(right, lambda b: _add_ratios(a, b)))

@@ -100,23 +100,21 @@ def _spend(
         return Branch(formula.every, tuple(_spend(c, share, assumed) for c in formula.children))
     families: list[list[RowSet]] = []
     for rows in dict.fromkeys(v.rows for v in (*formula.above.weights, *formula.below.weights)):
-        family = next((f for f in families if all(_disjoint(rows, other) for other in f)), None)
-        if family is None:
-            families.append(family := [])
-        for other in family:
-            if not _always_disjoint(rows, other):
-                first, second = sorted((str(rows.group), str(other.group)))
-                assumed[first, second] = None
-        family.append(rows)
+        for family in families:
+            unsure = [other.group for other in family if not _always_disjoint(rows, other)]
+            if not any((rows.group.mask & group.mask).any() for group in unsure):
+                for group in unsure:
+                    first, second = sorted((str(rows.group), str(group)))
+                    assumed[first, second] = None
+                family.append(rows)
+                break
+        else:
+            families.append([rows])
     return Atom(formula, tuple(map(tuple, families)), delta / max(len(families), 1))
 
 
 def _always_disjoint(a: RowSet, b: RowSet) -> bool:
     return bool(a.scope and b.scope and a.scope.excludes(b.scope)) or a.group.excludes(b.group)
-
-
-def _disjoint(a: RowSet, b: RowSet) -> bool:
-    return _always_disjoint(a, b) or not (a.group.mask & b.group.mask).any()
 
 
 def _curve(node: Node, delta: float) -> Curve:

@@ -5,8 +5,19 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaln, xlogy
 
 from fairbound._types import Array
+
+_LIKELY = 1e-4  # Input that repeats this often gives its hash too few values to average out.
+
+
+def has_little_entropy(strata: Array, counts: Array) -> bool:
+    """Whether new rows, as many in each stratum, could well give these very counts of each kind."""
+    sizes = np.bincount(strata, counts)
+    shares = counts / sizes[strata]
+    log_chance = gammaln(sizes + 1).sum() + (xlogy(counts, shares) - gammaln(counts + 1)).sum()
+    return bool(log_chance > np.log(_LIKELY))
 
 
 def digest(arrays: Iterable[Array]) -> str:

@@ -90,10 +90,12 @@ def _facts(certificate: Certificate) -> Iterable[tuple[str, str]]:
 
 def _performance(result: Performance) -> str:
     name = "The error rate" if result.objective == "ERR" else result.objective
+    constant = ". No constant prediction meets the constraints"
+    if result.constant is not None:
+        constant = f", and {number(result.constant)} if everyone gets the same prediction"
     return (
         f"{name} is {number(result.model)} on the test rows; lower is better. It is "
-        f"{number(result.plain)} with no constraint, and {number(result.constant)} if everyone "
-        "gets the same prediction."
+        f"{number(result.plain)} with no constraint{constant}."
     )
 
 

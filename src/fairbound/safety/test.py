@@ -1,17 +1,20 @@
 """Test planned constraints on the safety rows, and bound them."""
 
 import math
+import statistics
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from fairbound._types import Array, Limits
-from fairbound.bounds import Inequality
+from fairbound.bounds import MOST_ROWS, ExactBound, Inequality
 from fairbound.language.arithmetic import enclose, evaluate
 from fairbound.language.measures import TAIL
-from fairbound.language.tree import RowSet, Variable
+from fairbound.language.tree import Constraint, RowSet, Variable
 from fairbound.safety.chunks import Tally, cut, deal
+from fairbound.safety.counting import Counter
 from fairbound.safety.evidence import Evidence, above_cutoff, check_within
 from fairbound.safety.lowering import ONE, Branch, Formula, Linear, Ratio, Term
 from fairbound.safety.plan import Atom, Check, Curve, Plan
@@ -44,12 +47,22 @@ class _Chunks(NamedTuple):
 
 
 class SafetyTest:
-    """The test of one rule's evidence."""
+    """The test of one rule's evidence.
 
-    def __init__(self, evidence: Evidence, inequality: Inequality) -> None:
+    `redraws` holds the same evidence under other shuffles. It is given where the shuffle is seeded
+    by so little that it cannot pass for a fresh draw, and is then never trusted alone.
+    """
+
+    def __init__(
+        self, evidence: Evidence, inequality: Inequality, redraws: Sequence[Evidence] = ()
+    ) -> None:
         self.evidence, self.inequality = evidence, inequality
+        self._redraws = [SafetyTest(other, inequality) for other in redraws]
+        self._counter = Counter(evidence)
         self._means: dict[Variable, float] = {}
-        self._dealt: dict[tuple[Atom, Sequence[RowSet]], _Chunks] = {}
+        self._estimates: dict[Constraint, float] = {}
+        self._exact: dict[Atom, tuple[ExactBound | None, bool]] = {}
+        self._dealt: dict[tuple[int, Sequence[RowSet]], tuple[Ratio, _Chunks]] = {}
 
     def mean(self, variable: Variable) -> float:
         if variable not in self._means:
@@ -58,10 +71,12 @@ class SafetyTest:
 
     def estimate(self, plan: Plan) -> float:
         """The observed value of the constraint's subject. An empty set or 0/0 gives NaN."""
-        means = {variable: self.mean(variable) for variable in plan.constraint.variables}
-        if any(map(math.isnan, means.values())):
-            return math.nan
-        return float(evaluate(plan.constraint.subject, means))
+        if (constraint := plan.constraint) not in self._estimates:
+            means = {variable: self.mean(variable) for variable in constraint.variables}
+            empty = any(map(math.isnan, means.values()))
+            value = math.nan if empty else float(evaluate(constraint.subject, means))
+            self._estimates[constraint] = value
+        return self._estimates[constraint]
 
     def passes(self, plan: Plan) -> bool:
         """If the plan's claim is false, this is true with probability at most its delta."""
@@ -80,30 +95,86 @@ class SafetyTest:
             return all(results) if formula.every else any(results)
         if isinstance(formula, Curve):
             return self._curve_upper(formula) < limit
-        if len(formula.families) != 1:
-            return self._atom_upper(formula, limit) < 0
-        values, counts, limits = self._sample(formula, formula.families[0], limit)
-        room = -formula.ratio.minus(limit).constant
-        return self.inequality.below(
-            values, room, delta=formula.delta, limits=limits, counts=counts
-        )
+        exact, alone = self._exact_bound(formula)
+        if exact and not exact.below(limit):
+            return False
+        if alone:
+            return True
+        if not self._chunks_hold(formula, limit):
+            return False
+        votes = [test._chunks_hold(half, limit) for test, half in self._checkers(formula)]
+        return not votes or 2 * sum(votes) > len(votes)
 
     def _upper(self, formula: Formula[Check], limit: float) -> float:
         if isinstance(formula, Curve):
             return self._curve_upper(formula)
         if isinstance(formula, Atom):
-            if formula.ratio.below is ONE:
-                return self._atom_upper(formula, 0.0)
-            return self._invert(formula, limit)
+            exact, alone = self._exact_bound(formula)
+            uppers = [exact.upper] if exact else []
+            if not alone:
+                uppers.append(self._chunks_upper(formula, limit))
+            if votes := [test._chunks_upper(half, limit) for test, half in self._checkers(formula)]:
+                uppers.append(statistics.median_high(votes))
+            return max(uppers)
         if not formula.every:
             return min(self._upper(child, limit) for child in formula.children)
         highest = -math.inf
-        for child in formula.children:
+        for child in sorted(formula.children, key=self._worst_first):
+            if highest == math.inf:
+                break
             if not (
                 self.inequality.monotone and highest > -math.inf and self._holds(child, highest)
             ):
                 highest = max(highest, self._upper(child, limit))
         return highest
+
+    def _worst_first(self, formula: Formula[Check]) -> float:
+        if not isinstance(formula, Atom):
+            return 0.0
+        above, below = (
+            linear.constant + sum(w * self.mean(v) for v, w in linear.weights.items())
+            for linear in formula.ratio
+        )
+        return -above / (below + 1e-300)
+
+    def _exact_bound(self, atom: Atom) -> tuple[ExactBound | None, bool]:
+        """The exact bound, if it is to be used; and whether it decides alone."""
+        if atom not in self._exact:
+            # Only the sets' sizes may pick between two tests, and never their values.
+            sizes = [self.evidence.size(rows) for family in atom.families for rows in family]
+            alone = self.inequality.exact and (len(sizes) < 2 or min(sizes) <= MOST_ROWS)
+            fraction = self._counter.fraction(atom) if alone or self._is_doubted(atom) else None
+            bound = None if fraction is None else ExactBound(fraction, atom.delta)
+            self._exact[atom] = bound, alone and bound is not None
+        return self._exact[atom]
+
+    def _is_doubted(self, atom: Atom) -> bool:
+        """Whether the atom's test reads a shuffle that is not to be trusted alone."""
+        if not self._redraws or not self.inequality.distribution_free:
+            return False
+        drawn = any(rows.depends_on_decisions for family in atom.families for rows in family)
+        chunked = any(len(family) > 1 for family in atom.families)
+        return self.inequality.ordered or chunked or (drawn and self.evidence.is_randomized)
+
+    def _checkers(self, atom: Atom) -> list[tuple["SafetyTest", Atom]]:
+        """The other shuffles, most of which must pass too where no exact bound vouches for one.
+
+        By Markov's inequality, most shuffles pass at half of delta with probability at most delta.
+        """
+        if self._exact_bound(atom)[0] or not self._is_doubted(atom):
+            return []
+        half = replace(atom, delta=atom.delta / 2)
+        return [(test, half) for test in self._redraws]
+
+    def _chunks_hold(self, atom: Atom, limit: float) -> bool:
+        if len(atom.families) != 1:
+            return self._atom_upper(atom, limit) < 0
+        values, counts, limits = self._sample(atom, atom.families[0], limit)
+        room = -atom.ratio.minus(limit).constant
+        return self.inequality.below(values, room, delta=atom.delta, limits=limits, counts=counts)
+
+    def _chunks_upper(self, atom: Atom, limit: float) -> float:
+        return self._atom_upper(atom, 0.0) if atom.ratio.below is ONE else self._invert(atom, limit)
 
     def _invert(self, atom: Atom, limit: float) -> float:
         """The least limit that a ratio passes. Limits are searched as `limit + tan(angle)`."""
@@ -111,7 +182,7 @@ class SafetyTest:
         if self.inequality.monotone:
             for _ in range(24):
                 middle = (low + high) / 2
-                passed = self._holds(atom, limit + math.tan(middle))
+                passed = self._chunks_hold(atom, limit + math.tan(middle))
                 low, high = (low, middle) if passed else (middle, high)
         else:  # Bisection needs passing to imply passing every looser limit; a sequence does not.
             angles = np.arange(511, -512, -1) * math.pi / 1024
@@ -119,7 +190,8 @@ class SafetyTest:
             def holds(angle: float) -> bool:
                 tested = limit + math.tan(angle)
                 # A limit that the ratio cannot exceed needs no test, and must not end the sequence.
-                return (atom.ratio.minus(tested) * -1).lowest() >= 0 or self._holds(atom, tested)
+                certain = (atom.ratio.minus(tested) * -1).lowest() >= 0
+                return certain or self._chunks_hold(atom, tested)
 
             last = last_to_pass(angles, holds)
             high = high if last is None else last
@@ -138,12 +210,15 @@ class SafetyTest:
     ) -> tuple[Array, Array | None, Limits]:
         """Independent values whose mean is the family's part of `above - limit * below`."""
         # Where a set depends on the decisions, every set must see the same drawn decisions.
-        drawn = any(rows.scope and rows.scope.on == "decision" for rows in family)
+        drawn = any(rows.depends_on_decisions for rows in family)
         evidence = self.evidence.drawn if drawn else self.evidence
         if evidence.rows.counts is None:
             chunks = _cut_family(evidence, atom.ratio, family)
-        elif (chunks := self._dealt.get((atom, family))) is None:  # type: ignore[assignment]
-            chunks = self._dealt[atom, family] = _deal_family(evidence, atom.ratio, family)
+        else:
+            key = id(atom.ratio), family
+            if key not in self._dealt:  # The ratio is kept too, so that its id stays its own.
+                self._dealt[key] = atom.ratio, _deal_family(evidence, atom.ratio, family)
+            chunks = self._dealt[key][1]
         values, counts = chunks.above - limit * chunks.below, chunks.counts
         if counts is not None and self.inequality.ordered:
             rng = evidence.rows.seed.generator("order")
@@ -167,9 +242,7 @@ class SafetyTest:
     def _variable_upper(self, variable: Variable, sign: int, delta: float) -> float:
         """An upper bound on `sign * variable`."""
         if not variable.tail:
-            return self._atom_upper(
-                Atom(Ratio(Linear({variable: sign})), ((variable.rows,),), delta), 0.0
-            )
+            return self._upper(Atom(Ratio(Linear({variable: sign})), ((variable.rows,),), delta), 0)
         values, top = self.evidence.values(variable), self.evidence.limits(Term.of(variable))[1]
         cutoff = self.evidence.outputs.tails.get(variable)
         if sign < 0 or cutoff is None:

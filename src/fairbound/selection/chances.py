@@ -32,17 +32,21 @@ def model_scores(final: Any, features: Any, classes: Array) -> Array:
         scores = (np.asarray(final.predict(features))[:, None] == np.array(known, object)) * 1.0
     if known == classes.tolist():
         return scores
-    widened = np.zeros((len(scores), len(classes)))
+    widened = np.zeros((len(scores), len(classes) + 1))
     widened[:, positions] = scores
-    return widened
+    if len(classes) in positions:  # A class that the table lacks is never the decision.
+        kept = widened[:, :-1] + 1e-12
+        return np.asarray(kept / kept.sum(axis=1, keepdims=True))
+    return widened[:, :-1]
 
 
 def class_positions(known: list[Any], classes: Array | list[Any]) -> list[int]:
-    """Where each of an estimator's `known` classes is among the target's."""
+    """Where each of an estimator's `known` classes is among the target's, or else after them."""
     labels = classes if isinstance(classes, list) else classes.tolist()
-    if strangers := [label for label in known if label not in labels]:
+    strangers = [label for label in known if label not in labels]
+    if strangers and not all(label in known for label in labels):
         raise ValueError(f"The estimator predicts {strangers}, and the labels are {classes}.")
-    return [labels.index(label) for label in known]
+    return [len(labels) if label in strangers else labels.index(label) for label in known]
 
 
 def _one_against_rest(final: Any, classes: int) -> bool:

@@ -81,8 +81,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         by_name = {str(column.name): column for column in columns}
         if by_name.keys() >= set(self.columns_):
             columns = [by_name[name] for name in self.columns_]
-        elif len(columns) != len(self.columns_):
-            raise ValueError(f"X has {len(columns)} columns, and needs these: {self.columns_}.")
+        elif len(columns) != len(self.columns_) or (
+            _is_named(by_name) and _is_named(self.columns_)
+        ):
+            raise ValueError(
+                f"X has the columns {list(by_name)}, and needs these: {self.columns_}."
+            )
         encoded: dict[str, Any] = {}
         for index, column in enumerate(columns):
             if index in self.means_:
@@ -137,6 +141,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if means.shape[1] == 1:
             return {f"{name} (target mean)": means[:, 0]}
         return {f"{name} (target mean {k})": column for k, column in enumerate(means.T)}
+
+
+def _is_named(columns: Any) -> bool:
+    return list(columns) != [str(index) for index in range(len(columns))]
 
 
 def _as_table(X: Any) -> pd.DataFrame:

@@ -65,5 +65,5 @@ def learn_untuned(estimator: Any, training: Training, *, randomized: bool) -> Fa
     if target.classes is None:
         rule = LinearRule(np.array([0.0, 1.0]), np.array(target.limits))
         return Untuned(fitted, BasisReader(fitted), rule)
-    reader = ScoreReader(fitted, np.array(target.classes))
+    reader = ScoreReader(fitted, training.classes)
     return Untuned(fitted, reader, ChanceRule(len(target.classes), randomized))

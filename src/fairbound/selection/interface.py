@@ -17,6 +17,11 @@ from fairbound.safety.evidence import Rows
 STRATEGIES = ("sequence", "doubled", "two-term")
 
 
+def plain_labels(classes: Sequence[Any]) -> Array:
+    """Labels that any estimator takes: those such as intervals or dates become text."""
+    return np.array([c if isinstance(c, str | int | float) else str(c) for c in classes])
+
+
 class OwnValues(Protocol):
     """The user's own measures on some rows: for each class, or for the given numbers."""
 
@@ -34,6 +39,11 @@ class Training:
     own: OwnValues
     groups: Sequence[Group]  # Those that the constraints and the objective name.
     smallest_share: float = 1.0  # Of these rows, in the smallest set that a constraint measures.
+
+    @property
+    def classes(self) -> Array:
+        """The labels, as `y` has them."""
+        return plain_labels(self.rows.target.classes or ())
 
     def take(self, positions: Array | slice) -> Training:
         X, rows, own = take(self.X, positions), self.rows.take(positions), self.own.take(positions)

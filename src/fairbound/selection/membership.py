@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
 from sklearn.linear_model import Ridge
+from sklearn.utils.sparsefuncs import mean_variance_axis
 
 from fairbound._types import Array
 from fairbound.selection.encoding import TableEncoder
@@ -45,36 +46,36 @@ def fit_membership(features: Any, groups: Array, labels: Array) -> Membership | 
     if any(kind.kind not in "biuf" for kind in kinds):
         encoder = TableEncoder(one_hot=True, most=_MOST_CATEGORIES).fit(features)
     matrix = _matrix(features, encoder)
-    fit = _sparse_ridge if sparse.issparse(matrix) else _dense_ridge
-    means, weights, intercept = fit(matrix, labels, groups)
+    means, weights, intercept = _ridge(matrix, labels, groups)
     width = matrix.shape[1]
     shifts = intercept + (weights[width:] if labels.shape[1] else np.zeros((1, 1)))
     return Membership(encoder, means, weights[:width], shifts)
 
 
-def _sparse_ridge(matrix: Any, labels: Array, groups: Array) -> tuple[Array, Array, Array]:
+def _ridge(matrix: Any, labels: Array, groups: Array) -> tuple[Array, Array, Array]:
     """What stands in for missing values, the weights of features then labels, and the intercept."""
-    means = np.zeros(matrix.shape[1])
-    design = sparse.hstack([_filled(matrix, means), labels], format="csr")
-    scale = np.maximum(abs(design).max(axis=0).toarray().ravel(), 1e-12)
-    ridge = Ridge(_PENALTY, solver="lsqr").fit(design @ sparse.diags_array(1 / scale), groups)
-    return means, ridge.coef_.reshape(groups.shape[1], -1).T / scale[:, None], ridge.intercept_
-
-
-def _dense_ridge(matrix: Array, labels: Array, groups: Array) -> tuple[Array, Array, Array]:
-    """As `_sparse_ridge`, by the normal equations on standardized columns."""
-    known = np.isfinite(matrix)
-    means = np.where(known, matrix, 0.0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
-    design = np.column_stack([_filled(matrix, means), labels])
-    centre = design.mean(axis=0)
-    design -= centre
-    gram = design.T @ design
-    variances = np.diag(gram) / len(design)
-    # An infinite scale gives a constant column no weight.
-    scale = np.where(variances > 1e-20 * (1 + centre**2), np.sqrt(variances), np.inf)
-    gram = gram / np.outer(scale, scale) + _PENALTY * np.eye(len(gram))
-    weights = linalg.solve(gram, design.T @ groups / scale[:, None], assume_a="pos")
-    weights /= scale[:, None]
+    if sparse.issparse(matrix):
+        means = np.nan_to_num(mean_variance_axis(_filled(matrix, np.nan), 0)[0])
+        design = sparse.hstack([_filled(matrix, means), labels], format="csr")
+        centre, variances = mean_variance_axis(design, 0)
+        spans = (design.max(axis=0) - design.min(axis=0)).toarray().ravel()
+    else:
+        known = np.isfinite(matrix)
+        means = np.where(known, matrix, 0.0).sum(axis=0) / np.maximum(known.sum(axis=0), 1)
+        design = np.column_stack([_filled(matrix, means), labels])
+        centre, variances, spans = design.mean(axis=0), design.var(axis=0), np.ptp(design, axis=0)
+    # In a wide table, the few rows of a rare indicator would otherwise be learnt by heart.
+    scale = np.sqrt(variances + spans**2 * min(design.shape[1] / design.shape[0], 1.0) ** 2)
+    scale[variances <= 1e-20 * (1 + centre**2)] = np.inf  # A constant column gets no weight.
+    if sparse.issparse(design):
+        ridge = Ridge(_PENALTY, solver="lsqr", tol=1e-8)
+        weights = ridge.fit(design @ sparse.diags_array(1 / scale), groups).coef_
+        weights = weights.reshape(groups.shape[1], -1).T
+    else:
+        design = (design - centre) / scale
+        gram = design.T @ design + _PENALTY * np.eye(len(scale))
+        weights = linalg.solve(gram, design.T @ groups, assume_a="pos")
+    weights = weights / scale[:, None]
     return means, weights, groups.mean(axis=0) - centre @ weights
 
 
@@ -85,9 +86,10 @@ def _matrix(features: Any, encoder: TableEncoder | None) -> Any:
     return features.tocsr() if sparse.issparse(features) else np.asarray(features, float)
 
 
-def _filled(matrix: Any, means: Array) -> Any:
+def _filled(matrix: Any, means: Any) -> Any:
     if not sparse.issparse(matrix):
         return np.where(np.isfinite(matrix), matrix, means)
     filled = matrix.astype(float)
-    filled.data[~np.isfinite(filled.data)] = 0.0
+    gaps = ~np.isfinite(filled.data)
+    filled.data[gaps] = np.broadcast_to(means, filled.shape[1])[filled.indices[gaps]]
     return filled

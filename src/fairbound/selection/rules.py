@@ -7,6 +7,8 @@ import numpy as np
 from fairbound._types import Array
 from fairbound.selection.interface import Rule
 
+_TIE = 1.234e-4  # Of the largest cost. It must outweigh rounding in a model of single precision.
+
 
 @dataclass(frozen=True)
 class LeafRule:
@@ -117,6 +119,15 @@ class LeafValues:
 
     def score(self, reading: Array) -> Array:
         return self.decide(reading)
+
+
+def untied(costs: Array) -> Array:
+    """A small, distinct charge for each decision, to add to costs under which classes may tie.
+
+    Rounding differs between a batch and a single row, and would decide an exact tie.
+    """
+    classes = np.arange(costs.shape[1])
+    return np.asarray(np.sqrt(classes / len(classes)) * _TIE * np.abs(costs).max())
 
 
 def as_chances(outputs: Array, classes: int) -> Array:

@@ -16,7 +16,7 @@ from fairbound.selection.membership import MEMBERSHIP_ROWS, fit_membership
 from fairbound.selection.models import fit_and_score, transform
 from fairbound.selection.order import BANDS, keeps_order, score_bands
 from fairbound.selection.programme import Solution, follow_path
-from fairbound.selection.rules import CostRule
+from fairbound.selection.rules import CostRule, untied
 from fairbound.selection.sequence import Pool, choose, join
 
 _LEVELS = (-2.0, 0.0, 2.0, 5.0)  # The programme is solved at these; rules between are mixed.
@@ -30,7 +30,7 @@ class ScoreFamily:
     """Rules on a classifier's scores. Unless `blind`, they use what features reveal of groups."""
 
     def __init__(self, estimator: Any, training: Training, *, blind: bool) -> None:
-        classes = np.array(training.rows.target.classes)
+        classes = training.classes
         self.estimator, self._counted, scores = fit_and_score(
             estimator, training, lambda fitted, X: ScoreReader(fitted, classes).read(X)
         )
@@ -97,7 +97,7 @@ class _Search:
     def _tally(self, places: Array, size: int) -> Array:
         """For each place, its rows in each cell; then the total of each column of their reading."""
         cells, count = self.cells, len(self.cells.counts)
-        counted = np.bincount(places * count + cells.codes, minlength=size * count)
+        counted = np.bincount(places.astype(np.intp) * count + cells.codes, minlength=size * count)
         entries = np.ones(cells.rows), places, np.arange(cells.rows + 1)
         expected = sparse.csc_array(entries, (size, cells.rows)) @ self._rows
         return np.hstack([counted.reshape(size, count), expected])
@@ -105,6 +105,9 @@ class _Search:
     def sweep(self, costs: Array, anchor: int, cutoffs: int) -> Pool:
         """The rules that these costs give as the class `anchor` is made ever cheaper."""
         cells = self.cells
+        if cells.classes > 2:  # The programme's solutions leave typical rows exactly on a tie.
+            costs = costs.copy()
+            costs[: cells.classes] += untied(costs)
         extra, otherwise = self._alternatives(costs, anchor)
         lowest = extra.min()
         width = max((extra.max() - lowest) / cutoffs, 1e-9 * np.abs(costs).max(), 1e-300)

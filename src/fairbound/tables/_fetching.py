@@ -66,7 +66,11 @@ class Fetcher:
         """Return numbers or categories, as the values show."""
         if _NUMBER_TYPE.fullmatch(self.source.types[i]):
             numbers = self._stored_numbers(i)
-            return numbers.astype(float) if numbers.hasnans else numbers
+            return (
+                numbers.astype(float) if numbers.hasnans and numbers.dtype.kind != "f" else numbers
+            )
+        if self.source.types[i] == "ENUM":
+            return self.text(i)
         if self.source.types[i] == "VARCHAR" and self._is_plain(i):
             return narrow(self._unmarked(self.numbers(f"TRY_CAST(c{i} AS DOUBLE)")))
         cells = self._cells(i)
@@ -105,7 +109,9 @@ class Fetcher:
         """Make the numbers that the missing option lists, such as -999, missing."""
         if not self.dialect.missing:
             return numbers
-        return numbers.mask(numbers.isin([to_number(m, ".") for m in self.dialect.missing]))
+        kind = numbers.dtype if numbers.dtype == np.float32 else float
+        marks = np.array([to_number(marker, ".") for marker in self.dialect.missing], kind)
+        return numbers.mask(numbers.isin(marks))
 
     def _is_plain(self, i: int) -> bool:
         """Tell whether DuckDB's cast reads the column rightly, which is many times faster."""

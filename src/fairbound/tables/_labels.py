@@ -165,7 +165,7 @@ def numbers_from(column: pd.Series[Any], *, decimal: str | None = None) -> pd.Se
     [2.5, 4.0, nan]
     """
     if pd.api.types.is_numeric_dtype(column):
-        return column.astype(float)
+        return column if column.dtype.kind == "f" else column.astype(float)
     text = column.astype(object).where(column.notna(), "").astype(str)
     cells = Cells.of(text.to_numpy(object)).without(MISSING | NO_NUMBER)
     try:

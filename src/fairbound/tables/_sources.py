@@ -5,10 +5,12 @@ from __future__ import annotations
 import csv
 import glob
 import gzip
+import json
 import shutil
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 from pathlib import Path
@@ -24,6 +26,8 @@ from fairbound.tables._workbooks import WORKBOOKS, save_sheet
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection
 
+# Models of format 1 are verified on the table as it was read then, with no declared categories.
+DECLARED = ContextVar("declared", default=True)
 _TAIL_BYTES = 16384
 _BLANK = " \t\u00a0\ufeff"
 _TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal")
@@ -159,8 +163,19 @@ def _open_parquet(database: DuckDBPyConnection, file: Path, dialect: Dialect) ->
     aliases = ", ".join(f"c{i}" for i in range(len(table.columns)))
     header = ["" if name.startswith("__index_level_") else tidy(name) for name in table.columns]
     types = [str(kind) for kind in table.types]
+    for name in _declared_categories(database, file) if DECLARED.get() else ():
+        if name in table.columns and types[table.columns.index(name)] == "VARCHAR":
+            types[table.columns.index(name)] = "ENUM"
     query = f"FROM {scan} AS file({aliases})"
     return Source(database, query, header, types, Notation.of(dialect.decimal))
+
+
+def _declared_categories(database: DuckDBPyConnection, file: Path) -> list[str]:
+    """The columns that pandas saved as categories."""
+    notes = f"parquet_kv_metadata({literal(glob.escape(str(file)))})"
+    found = database.sql(f"SELECT value FROM {notes} WHERE key = 'pandas'").fetchall()
+    columns = [column for (note,) in found for column in json.loads(note).get("columns", ())]
+    return [c.get("field_name") for c in columns if c.get("pandas_type") == "categorical"]
 
 
 def _open_text(

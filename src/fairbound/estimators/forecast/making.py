@@ -17,6 +17,7 @@ from fairbound.estimators.forecast.rehearsal import GrownGoal, Rehearsal, can_re
 from fairbound.estimators.forecast.results import Forecast, LimitForecast, Scenario
 from fairbound.estimators.forecast.search import search_limits, search_rows
 from fairbound.estimators.job import Job
+from fairbound.estimators.performance import CLEARLY
 from fairbound.language.arithmetic import enclose
 from fairbound.language.lookup import BANDING
 from fairbound.outlook.chance import LIKELY, resampled_chance
@@ -90,7 +91,14 @@ class _Oracle:
         else:  # A fold may have found a sure rule of a kind that all the rows together do not give.
             chance = min(chance, float(ndtr(cautions[0] + 1)))
         returned = -np.diff(reached, append=0.0) + 1e-12
-        objective = float(np.average([c.objective for c in candidates], weights=returned))
+        objectives = np.array([c.objective for c in candidates])
+        if self.strategy == "sequence" and self.rehearsal.error > 0:
+            # A rule that a constant clearly beats is withheld.
+            behind = (objectives - self.rehearsal.constant) / self.rehearsal.error
+            kept = ndtr(CLEARLY - behind) + 1e-12
+            chance *= float(np.average(kept, weights=returned))
+            returned *= kept
+        objective = float(np.average(objectives, weights=returned))
         return Scenario(rows, chance, self._realistic(objective) if chance >= _RULED_OUT else None)
 
     def _nearly_constant_chance(self, rule: Rule, goal: Goal) -> float | None:
@@ -109,6 +117,8 @@ class _Oracle:
     def _realistic(self, objective: float) -> float | None:
         """Correct a predicted objective as the plain model's, by the share of its lead it keeps."""
         plain, constant = self.rehearsal.plain, self.rehearsal.constant
+        if math.isnan(constant):
+            return finite(objective + plain - self._plain)
         kept = np.clip((constant - objective) / max(constant - self._plain, 1e-12), 0, 1)
         return finite(objective + kept * (plain - self._plain))
 

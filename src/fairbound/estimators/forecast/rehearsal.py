@@ -46,7 +46,7 @@ class _Fold(NamedTuple):
     moments: Moments
     prediction: Prediction
     plain: SafetyTest
-    objectives: tuple[float | None, float | None]  # Of the plain model and the best constant.
+    objectives: tuple[float | None, ...]  # As `Rehearsal`'s plain, constant and error.
 
 
 def can_rehearse(job: Job) -> bool:
@@ -67,7 +67,10 @@ class Rehearsal:
     optimism : float
         By how many standard errors selection overrates that candidate.
     plain, constant : float
-        The objective of the model with no constraint, and of the best constant; NaN if undefined.
+        The objective of the model with no constraint, and of the best constant that meets the
+        constraints; NaN if there is none.
+    error : float
+        The standard error of the first candidate's lead over that constant, on the safety rows.
     """
 
     def __init__(self, job: Job, learn: Callable[[Job], Family], strategy: str) -> None:
@@ -81,7 +84,7 @@ class Rehearsal:
         expected, found = np.clip([expected, goal.outlook.caution(prediction)[0]], -_SURE, _SURE)
         self.optimism = max(float(expected - found), 0.0)
         objectives = np.array([fold.objectives for fold in self._folds], float)
-        self.plain, self.constant = map(float, objectives.mean(axis=0))
+        self.plain, self.constant, self.error = map(float, objectives.mean(axis=0))
 
     def plain_range(self, plan: Plan) -> tuple[float, float]:
         """The value of a plan's node with no constraint, and a limit which that clears."""
@@ -107,10 +110,8 @@ def _rehearse(job: Job, held: Array, learn: Callable[[Job], Family], goal: Goal)
     proposal = family.propose(goal)
     first, plain, problem = proposal.candidates[0], proposal.plain, job.problem
 
-    # With no plans, a trial only measures.
-    trial = Trial(replace(fold, problem=replace(problem, plans=())), family.reader)
-    performance = trial.certify([plain], plain, bounded=False, notes=())[1].performance
-    assert performance is not None
+    trial = Trial(fold, family.reader)
+    performance, error = trial.performance(evidence := trial.test(first.rule).evidence, plain)
     outlook = Outlook(
         problem.plans,
         problem.target,
@@ -118,10 +119,14 @@ def _rehearse(job: Job, held: Array, learn: Callable[[Job], Family], goal: Goal)
         objective=goal.outlook.objective,
         reach=first.rule.reach,
     )
-    moments = observed_moments(trial.test(first.rule).evidence, outlook.terms)
+    moments = observed_moments(evidence, outlook.terms)
     # A set that this fold lacks could have any mean that the rule allows.
     middle = np.nan_to_num(outlook.limits / 2).sum(axis=1, keepdims=True)
     moments = moments._replace(mean=np.where(moments.share > 0, moments.mean, middle))
     prediction = outlook.predict(moments, rows=len(job.safety), seen=len(job.candidates))
-    objectives = performance.plain, performance.constant
+    objectives = (
+        performance.plain,
+        performance.constant,
+        error * (held.sum() / len(job.safety)) ** 0.5,
+    )
     return _Fold(first.caution, moments, prediction, trial.test(plain), objectives)

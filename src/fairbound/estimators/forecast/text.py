@@ -58,11 +58,14 @@ def _worth(forecast: Forecast) -> Iterator[str]:
     sentences = []
     if forecast.objective is not None:
         sentences.append(f"If it passes, expect {_outcome(forecast, forecast.objective)}.")
-    if forecast.plain_objective is not None and forecast.constant_objective is not None:
+    if forecast.plain_objective is not None:
+        constant = ". No constant prediction meets the constraints"
+        if forecast.constant_objective is not None:
+            shown = _shown(forecast, forecast.constant_objective)
+            constant = f", and the best constant prediction that meets the constraints has {shown}"
         sentences.append(
             f"With no constraint the model has {measure_name(forecast)} "
-            f"{_shown(forecast, forecast.plain_objective)}, and the best constant prediction has "
-            f"{_shown(forecast, forecast.constant_objective)}."
+            f"{_shown(forecast, forecast.plain_objective)}{constant}."
         )
     if sentences:
         yield " ".join(sentences)

@@ -20,6 +20,7 @@ from fairbound.selection.kkt.surfaces import LeafSurface, TreeSurface, WeightSur
 from fairbound.selection.kkt.tally import Tally
 from fairbound.selection.leaves import LeafReader
 from fairbound.selection.models import is_tree, transform, unwrap
+from fairbound.selection.rules import untied
 from fairbound.selection.sequence import pick, score
 
 _MOST_VISITED = 50_000  # Rows that each step visits. One tree is counted, and has no limit.
@@ -51,7 +52,7 @@ class KKTFamily:
         check_tunable(fitted)  # A search may have swapped the model for another.
         self.estimator, self._settings = fitted, settings
         self._training = training if is_tree(fitted) else training.take(slice(_MOST_VISITED))
-        X, classes = self._training.X, list(training.rows.target.classes or ())
+        X, classes = self._training.X, training.classes
         final, features = transform(fitted, self._training.take(slice(100)).X)
         known = np.asarray(final.classes_).tolist()
         columns = np.array(class_positions(known, classes)), len(classes)
@@ -90,7 +91,8 @@ class KKTFamily:
         varied = stored & ~cells.is_constant(path.sums)
         kept = _keep(goal, caution, objective, varied if plans and varied.any() else stored)
 
-        costs = None if goal.randomized else 1 - np.eye(cells.classes)
+        errors = 1 - np.eye(cells.classes)
+        costs = None if goal.randomized else errors + untied(errors)
         candidates = [
             Candidate(surface.rule(surface.values(path.thetas[i]), costs), objective[i], caution[i])
             for i in kept

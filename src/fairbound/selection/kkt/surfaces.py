@@ -39,8 +39,11 @@ def _as_columns(values: Any, known: Array, classes: int, *, logit: bool) -> Arra
     values = np.asarray(values, float).reshape(len(values), -1)
     if values.shape[1] == 1 and len(known) > 1:
         values = np.hstack([0 * values if logit else 1 - values, values])
-    table = np.full((len(values), classes), _ABSENT if logit else 0.0)
+    table = np.full((len(values), classes + 1), _ABSENT if logit else 0.0)
     table[:, known] = values
+    table = table[:, :-1]
+    if classes in known and not logit:  # The model knows a class that the table lacks.
+        table = (table + 1e-12) / (table + 1e-12).sum(axis=1, keepdims=True)
     return table if classes > 2 else table[:, 1:] - logit * table[:, :1]
 
 
