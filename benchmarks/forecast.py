@@ -15,8 +15,7 @@ import gpa
 import numpy as np
 import pandas as pd
 
-from fairbound import SeldonianClassifier, SeldonianRegressor
-from fairbound.estimators.named import named_model
+from fairbound import SeldonianClassifier, SeldonianRegressor, named_model
 
 MOST_ROWS = 300_000  # Larger forecasts are counted, and not tried.
 

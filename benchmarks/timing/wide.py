@@ -13,7 +13,7 @@ import numpy as np
 
 import fairbound
 from fairbound import cli
-from fairbound.bounds import INEQUALITIES
+from fairbound.core.bounds.registry import INEQUALITIES
 from timing import synthetic
 
 PARITY = "demographic_parity(group) <= 0.2"

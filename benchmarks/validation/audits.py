@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from fairbound import Measure, audit
-from fairbound.bounds import INEQUALITIES
-from fairbound.safety.plan import make_plan
-from fairbound.safety.test import SafetyTest
+from fairbound.core.bounds.registry import INEQUALITIES
+from fairbound.core.plan import make_plan
+from fairbound.core.safety import SafetyTest
 from validation import populations as kinds
 from validation.populations import by_group, decided, draw, mean, worst_tenth
 
@@ -53,7 +53,7 @@ class Audit:
         passes = SafetyTest.passes
         with (
             patch.object(SafetyTest, "passes", record),
-            patch("fairbound.auditing.SafetyTest", start),
+            patch("fairbound.estimators.auditing.SafetyTest", start),
         ):
             [result] = audit(
                 table.y.to_numpy(),

@@ -9,18 +9,20 @@ from unittest.mock import patch
 
 import numpy as np
 
-from fairbound.bounds import ExactBound, Inequality, Share
+from fairbound import Dataset
+from fairbound.bounds import Inequality
+from fairbound.core.bounds.exact import ExactBound, Share
+from fairbound.core.counting import HitCounter
+from fairbound.core.safety import SafetyTest
 from fairbound.estimators.base import SeldonianEstimator
-from fairbound.estimators.trial import Trial
-from fairbound.safety.counting import Counter
-from fairbound.safety.test import SafetyTest
+from fairbound.records import certifying
 
 
 class Fault(NamedTuple):
     """`wrapper(original, *arguments)` replaces the method `name` of `owner`."""
 
     case: str
-    owner: type
+    owner: Any
     name: str
     wrapper: Callable[..., Any]
 
@@ -29,45 +31,46 @@ class Fault(NamedTuple):
         return patch.object(self.owner, self.name, lambda *args, **kwargs: faulty(*args, **kwargs))
 
 
-def stratify(make_job, *arguments):
+def stratify(make_split, *arguments):
     """Give each combination of label and first column the same share of safety rows."""
-    job = make_job(*arguments)
-    order = np.concatenate([job.candidates, job.safety])
-    by_stratum = order[np.lexsort((job.labels[order], job.X[order, 0]))]
+    split = make_split(*arguments)
+    order = np.concatenate([split.candidates, split.safety])
+    by_stratum = order[np.lexsort((split.table.rows.labels[order], split.table.X[order, 0]))]
     safety = np.isin(order, by_stratum[np.isin(np.arange(len(order)) % 5, (0, 2, 4))])
-    return replace(job, candidates=order[~safety], safety=order[safety])
+    return replace(split, candidates=order[~safety], safety=order[safety])
 
 
-def skip_shuffle(make_job, *arguments):
-    job = make_job(*arguments)
-    candidates, safety = np.split(np.arange(len(job.labels)), [len(job.candidates)])
-    return replace(job, candidates=candidates, safety=safety)
+def skip_shuffle(make_split, *arguments):
+    split = make_split(*arguments)
+    candidates, safety = np.split(np.arange(len(split.table.rows.labels)), [len(split.candidates)])
+    return replace(split, candidates=candidates, safety=safety)
 
 
-def _on_all_rows(job):
-    return replace(job, candidates=np.concatenate([job.candidates, job.safety]))
+def _on_all_rows(split):
+    return replace(split, candidates=np.concatenate([split.candidates, split.safety]))
 
 
-def train_on_all_rows(make_job, *arguments):
-    return _on_all_rows(make_job(*arguments))
+def train_on_all_rows(make_split, *arguments):
+    return _on_all_rows(make_split(*arguments))
 
 
 def refit_afterwards(fit, model, X, y, *, sensitive_features):
     """Test honestly, and then keep the rule but train the model under it on all rows."""
     if fit(model, X, y, sensitive_features=sensitive_features).certificate_.passed:
-        job = model._job(X, y, sensitive_features, None)
-        model.reader_ = model._learn(_on_all_rows(job)).reader
+        split = model._split(Dataset.of(X, y, sensitive_features=sensitive_features))
+        model.reader_ = model._learn(_on_all_rows(split).training).reader
     return model
 
 
-def go_on_after_failure(run, trial, rules):
-    outcomes = [run(trial, [rule]) for rule in rules]
-    return next((outcome for outcome in reversed(outcomes) if outcome[-1]), outcomes[0])
+def go_on_after_failure(walk, held_out, rules, inequality):
+    outcomes = [walk(held_out, [rule], inequality) for rule in rules]
+    return next((outcome for outcome in reversed(outcomes) if outcome.passed), outcomes[0])
 
 
-def order_by_safety_results(run, trial, rules):
-    [plan] = trial.job.problem.plans
-    return run(trial, sorted(rules, key=lambda rule: trial.test(rule).estimate(plan)))
+def order_by_safety_results(walk, held_out, rules, inequality):
+    [plan] = held_out.plans
+    ordered = sorted(rules, key=lambda rule: held_out.evidence(rule).value(plan.constraint))
+    return walk(held_out, ordered, inequality)
 
 
 def size_from_whole_table(count, counter, *terms):
@@ -93,14 +96,14 @@ def range_from_rows(below, inequality, values, limit, *, limits, **options):
 _BY_HEART, _HALVES = "fit: labels learnt by heart", "fit: 20 broken rules, sorted"
 
 FAULTS = {
-    "stratified split": Fault(_BY_HEART, SeldonianEstimator, "_job", stratify),
-    "no shuffle": Fault(_HALVES, SeldonianEstimator, "_job", skip_shuffle),
-    "training sees safety rows": Fault(_BY_HEART, SeldonianEstimator, "_job", train_on_all_rows),
+    "stratified split": Fault(_BY_HEART, SeldonianEstimator, "_split", stratify),
+    "no shuffle": Fault(_HALVES, SeldonianEstimator, "_split", skip_shuffle),
+    "training sees safety rows": Fault(_BY_HEART, SeldonianEstimator, "_split", train_on_all_rows),
     "refit on all rows": Fault("fit: logistic", SeldonianEstimator, "fit", refit_afterwards),
-    "going on after a failure": Fault(_HALVES, Trial, "run", go_on_after_failure),
-    "order by safety results": Fault(_HALVES, Trial, "run", order_by_safety_results),
+    "going on after a failure": Fault(_HALVES, certifying, "walk", go_on_after_failure),
+    "order by safety results": Fault(_HALVES, certifying, "walk", order_by_safety_results),
     "sample size of the whole table": Fault(
-        "group of 20", Counter, "_count", size_from_whole_table
+        "group of 20", HitCounter, "_count", size_from_whole_table
     ),
     "normal approximation": Fault("extreme rates", ExactBound, "_on_grid", trust_the_score),
     "empty set passes": Fault("often empty set", SafetyTest, "passes", pass_on_nan),

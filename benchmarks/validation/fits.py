@@ -13,8 +13,8 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
 
 from fairbound import SeldonianClassifier, SeldonianRegressor
-from fairbound.selection.interface import Candidate, Proposal
-from fairbound.selection.rules import LeafRule, LinearRule
+from fairbound.models.rules import LeafRule, LinearRule
+from fairbound.search.interface import Candidate, Proposal
 from validation.populations import applicants, by_group, coin_flips, draw, mean, worst_tenth
 
 REGIONS = 40
@@ -67,7 +67,7 @@ def _by_region(*decisions):
 class Halves(SeldonianClassifier):
     """Proposes 20 unrelated rules, each of which accepts exactly half of the regions."""
 
-    def _learn(self, job):
+    def _learn(self, training):
         first, rng = np.arange(REGIONS) < REGIONS / 2, np.random.default_rng(0)
         return _by_region(first, *(rng.permutation(first) for _ in range(19)))
 
@@ -75,15 +75,14 @@ class Halves(SeldonianClassifier):
 class ByHeart(SeldonianClassifier):
     """Proposes the commoner label of each region's candidate rows."""
 
-    def _learn(self, job):
-        training = job.training()
+    def _learn(self, training):
         return _by_region(np.bincount(training.X[:, 0].astype(int), training.y - 0.5, REGIONS) > 0)
 
 
 class Line(SeldonianRegressor):
     """Proposes `line`, whatever the rows."""
 
-    def _learn(self, job):
+    def _learn(self, training):
         rule = LinearRule(np.ones(1), np.array([0.0, 1.0]))
         return _family([rule], lambda X: line(X[:, :1]))
 

@@ -27,7 +27,7 @@ def run(name, trials):
     case = fault.case if fault else name
     counts, start = Counter(), time.process_time()
     # The diagnosis explains a failure after the verdict, and would take a third of the time.
-    no_diagnosis = patch("fairbound.certifying.diagnose", lambda *args, **kwargs: None)
+    no_diagnosis = patch("fairbound.records.certifying.diagnose", lambda *args, **kwargs: None)
     with threadpool_limits(1), no_diagnosis, fault.injected() if fault else nullcontext():
         for trial in trials:
             outcome = CASES[case].trial(np.random.default_rng([zlib.crc32(case.encode()), trial]))

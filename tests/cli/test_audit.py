@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from fairbound import audit
-from fairbound.cli import _audit
+from fairbound.tasks import recipe
 
 ODDS = "equalized_odds(sex) <= 0.3"
 
@@ -27,7 +27,7 @@ def in_python(log, truth, predictions, constraints, **options):
 
 
 def test_hard_decisions_are_counted_and_never_loaded(cli, log, monkeypatch):
-    monkeypatch.delattr(_audit, "read_cases")
+    monkeypatch.delattr(recipe, "read_cases")
     run = cli("audit log.csv --target repaid --prediction decision --json --constraint", ODDS)
     assert run.status == 0
     assert run.json == in_python(log, log["repaid"], log["decision"], ODDS)

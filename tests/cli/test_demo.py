@@ -4,7 +4,7 @@ import shlex
 import pandas as pd
 import pytest
 
-from fairbound.cli._lending import borrowers
+from fairbound.cli.demo import borrowers
 
 
 def test_the_plain_model_breaks_the_rule_and_the_certified_one_keeps_it(cli):

@@ -2,11 +2,11 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from fairbound import SeldonianClassifier
-from fairbound.estimators.named import named_model
-from fairbound.persistence import load
+from fairbound import SeldonianClassifier, load, named_model
+from fairbound.core.split import Split
 
 PARITY = "--constraint 'demographic_parity(sex) <= 0.2'"
 
@@ -74,17 +74,21 @@ def test_the_split_is_the_same_whatever_is_dropped_or_made_a_group(fit, loans, m
     loans["region"] = np.resize(["north", "south", "?"], len(loans))
     loans.to_csv("loans.csv", index=False)
     options = ["", "--drop job --drop age", "--constraint 'gap(PR, region) <= 0.5'", "--seed 1"]
-    splits, real_fit = [], SeldonianClassifier.fit
+    splits, draw = [], Split.draw
 
-    def spy(self, X, y, **arguments):
-        splits.append(arguments["safety_rows"].nonzero()[0].tolist())
-        return real_fit(self, X, y, **arguments)
+    def spy(*arguments):
+        split = draw(*arguments)
+        splits.append(sorted(split.safety))
+        return split
 
-    monkeypatch.setattr(SeldonianClassifier, "fit", spy)
+    monkeypatch.setattr(Split, "draw", spy)
     for more in options:
         fit(more)
     assert fit("--dry-run --json").json["safety_rows"] == splits[0]
     assert splits[0] == splits[1] == splits[2] != splits[3]
+    table = pd.read_csv("loans.csv", na_values="?")
+    SeldonianClassifier(constraints="ERR <= 0.9", drop="job").check(table, table.pop("repaid"))
+    assert splits[-1] == splits[0]
 
 
 def test_a_dropped_column_may_be_unreadable_and_takes_no_other_with_it(fit, loans):
@@ -181,17 +185,17 @@ def test_a_tree_is_printed_and_reports_are_written(fit):
         ("--report no/folder.html", "does not exist"),
         ("--report r.pdf", "Use .html"),
         ("--delta 1.5", "--delta must be"),
-        ("--delta 0.1 --delta 0.2", "--delta has 2 values"),
+        ("--delta 0.1 --delta 0.2", "--delta must be"),
         ("--seed -1", "--seed must be"),
         ("--safety-fraction 1", "--safety-fraction must be"),
-        ("--safety loans.csv --safety-fraction 0.5", "exclude each other"),
-        ("--safety loans.csv --split loans.csv", "exclude each other"),
-        ("--strategy best", "--strategy 'best'"),
-        ("--task ranking", "--task 'ranking'"),
-        ("--task regression --randomized", "--randomized is for classification"),
-        ("--y-range 0 1", "--y-range is for regression"),
+        ("--safety loans.csv --safety-fraction 0.5", "--safety-fraction"),
+        ("--safety loans.csv --split loans.csv", "--safety or --split"),
+        ("--strategy best", "--strategy must"),
+        ("--task ranking", "--task must"),
+        ("--task regression --randomized", "--randomized is not"),
+        ("--y-range 0 1", "--y-range is not"),
         ("--set depth", "--set takes"),
-        ("--set name=x", "--set takes"),
+        ("--set name=x", "'name'"),
         ("--set CC=1", "Did you mean 'C'"),
         ("--positive maybe", "'yes', 'no'"),
         ("--drop wage", "no column 'wage'"),

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbound import SeldonianClassifier
-from fairbound.persistence import load, save
+from fairbound import SeldonianClassifier, load, save
 
 
 def read(text):

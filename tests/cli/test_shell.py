@@ -9,12 +9,11 @@ import pytest
 import typer.main
 
 from fairbound import SeldonianClassifier, SeldonianRegressor, audit
-from fairbound.cli import _console
-from fairbound.cli._app import app
-from fairbound.cli._wording import as_typed
+from fairbound.cli import console
+from fairbound.cli.app import APP
 from fairbound.tables import Dialect
 
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = typer.main.get_command(APP).commands
 
 
 def options(command):
@@ -99,8 +98,8 @@ def test_warnings_are_plain_and_shown_once(fit, loans):
 
 
 def test_long_work_is_mentioned_on_standard_error(capsys, monkeypatch):
-    monkeypatch.setattr(_console, "_LONG", 0)
-    with _console.step("Counting"):
+    monkeypatch.setattr(console, "_LONG", 0)
+    with console.step("Counting"):
         for thread in threading.enumerate():
             if isinstance(thread, threading.Timer):
                 thread.join()
@@ -110,13 +109,17 @@ def test_long_work_is_mentioned_on_standard_error(capsys, monkeypatch):
 def test_a_terminal_gets_a_spinner(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    with _console.step("Counting"):
+    with console.step("Counting"):
         pass
     out, err = capsys.readouterr()
     assert not out
     assert "Counting" in err
 
 
-def test_rewording_leaves_the_user_s_names_alone():
-    message = "There is no column 'y_pred' or 'random_state'.\n    gap(PR, y_true ) <= 1"
-    assert as_typed(message) == message
+def test_parameters_are_shown_as_options_and_the_user_s_names_left_alone(capsys):
+    console.note("Set `pos_label`, `random_state`, `group_blind=False` or `optimizer='kkt'`.")
+    console.note("There is no column 'y_pred' or '`mine`'.")
+    assert capsys.readouterr().err.splitlines() == [
+        "Set --positive, --seed, --no-group-blind or --optimizer kkt.",
+        "There is no column 'y_pred' or '`mine`'.",
+    ]

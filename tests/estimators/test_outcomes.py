@@ -124,7 +124,7 @@ def test_an_unfitted_model_is_not_a_failed_one(loans):
     [
         (PARITY, 1, False, "thin"),
         (PARITY, 8, False, "thin"),
-        ("equal_opportunity(sex) <= 0.1", 300, True, "undefined"),
+        ("equal_opportunity(sex) <= 0.1", 300, True, "thin"),
     ],
 )
 def test_a_group_too_small_to_pass_is_found_before_training(
@@ -384,7 +384,7 @@ def test_the_target_left_among_the_features_is_refused(loans):
 
 def test_reading_the_safety_rows_in_blocks_changes_nothing(loans, monkeypatch):
     whole = fit(loans, estimator=DecisionTreeClassifier(max_depth=4)).certificate_
-    monkeypatch.setattr("fairbound.estimators.trial._BLOCK", 500)
+    monkeypatch.setattr("fairbound.core.walk._BLOCK", 500)
     assert fit(loans, estimator=DecisionTreeClassifier(max_depth=4)).certificate_ == whole
 
 

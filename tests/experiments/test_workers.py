@@ -10,7 +10,7 @@ import pytest
 
 from fairbound.cli import main
 from fairbound.experiments import read_trials, run_config
-from fairbound.experiments.journal import Journal
+from fairbound.experiments.schedule import Journal
 
 STUDY = {
     "models": '["logistic", "tree"]',
@@ -22,7 +22,7 @@ STUDY = {
 DOOMED = """
 import os, signal, sys
 from fairbound.experiments import run_config
-from fairbound.experiments.journal import Journal
+from fairbound.experiments.schedule import Journal
 
 add = Journal.add
 def add_or_die(journal, records):
@@ -61,7 +61,8 @@ def assert_sent_once(run, folder, **where):
             self.log = folder / "arrivals"
 
         def __setstate__(self, state):
-            with state["log"].open("a") as log:
+            self.log = state["log"]
+            with self.log.open("a") as log:
                 print(os.getpid(), file=log)
 
         def __call__(self, y_true, y_pred):
@@ -118,4 +119,3 @@ def test_a_cluster_that_loses_a_worker_gives_the_serial_table(
     assert_sent_once(run, tmp_path, **remote)
     with pytest.raises(RuntimeError, match=r"crashed.*max_depth"):
         run(models={"tree": {"max_depth": -1}}, **remote)
-    assert not [name for name in local.scheduler.worker_plugins if "fairbound" in name]

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fairbound import ConstraintError, audit
-from fairbound.language import parse
+from fairbound.language.parser import parse
 
 RNG = np.random.default_rng(1)
 TABLE = pd.DataFrame(

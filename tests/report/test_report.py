@@ -12,10 +12,15 @@ import pytest
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression
 
-from fairbound import Measure, SeldonianClassifier, SeldonianRegressor, audit
-from fairbound.estimators.named import named_model
-from fairbound.report import make_report
-from fairbound.safety.certificate import Performance
+from fairbound import (
+    Measure,
+    SeldonianClassifier,
+    SeldonianRegressor,
+    audit,
+    make_report,
+    named_model,
+)
+from fairbound.search.performance import Performance
 
 ROWS = 3000
 rng = np.random.default_rng(0)
@@ -232,7 +237,7 @@ def test_the_verdict(model, heading, words):
 
 def test_another_table_or_split_is_refused():
     model = tree().fit(X, y)
-    with pytest.raises(ValueError, match="fingerprint"):
+    with pytest.raises(ValueError, match="2,999 rows"):
         make_report(model, X[1:], y[1:])
     with pytest.raises(ValueError, match="do not split"):
         make_report(model, X, y, safety_rows=SAFETY)

@@ -18,11 +18,19 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, ExtraTreeClassifier
 
-from fairbound import NoSolutionFound, SeldonianClassifier, SeldonianRegressor, load, save
-from fairbound.estimators.named import named_model
-from fairbound.report import make_report, plot_tree, tree_rules
-from fairbound.selection.encoding import TableEncoder
-from fairbound.selection.rules import Shrunk
+from fairbound import (
+    NoSolutionFound,
+    SeldonianClassifier,
+    SeldonianRegressor,
+    load,
+    make_report,
+    named_model,
+    plot_tree,
+    save,
+    tree_rules,
+)
+from fairbound.models.encoding import TableEncoder
+from fairbound.models.rules import Shrunk
 
 pytestmark = pytest.mark.filterwarnings("ignore:Found unknown categories")
 

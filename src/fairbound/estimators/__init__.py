@@ -1,8 +1,5 @@
-"""The scikit-learn estimators."""
+"""The entry points: the scikit-learn estimators, audits, model files and their verification."""
 
-from fairbound.estimators.base import NoSolutionFound
-from fairbound.estimators.classifier import SeldonianClassifier
-from fairbound.estimators.named import MODELS, named_model
-from fairbound.estimators.regressor import SeldonianRegressor
+import lazy_loader
 
-__all__ = ["MODELS", "NoSolutionFound", "SeldonianClassifier", "SeldonianRegressor", "named_model"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

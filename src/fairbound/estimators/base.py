@@ -1,27 +1,46 @@
-"""What the classifier and the regressor share: select, test, and keep what passed."""
+"""What the classifier and the regressor share: search, test, and keep what passed."""
 
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from fairbound._rows import take
-from fairbound._types import Array
-from fairbound.estimators.forecast import Forecast, make_forecast
-from fairbound.estimators.guards import check_reads_rows_alone
-from fairbound.estimators.intake import FORECAST_SEEDS, Intake
-from fairbound.estimators.job import Job
-from fairbound.estimators.trial import CONSTANT, NO_BETTER, Trial, fit_certificate, hopeless
-from fairbound.inputs.frames import as_features, count_rows
-from fairbound.safety.certificate import Certificate
-from fairbound.selection.families import learn, learn_untuned
-from fairbound.selection.interface import Family
-from fairbound.selection.models import has_frozen_model
+from fairbound.checks import bad_setting
+from fairbound.core.errors import Code
+from fairbound.core.split import Split
+from fairbound.core.types import Array
+from fairbound.core.walk import Rule, apply_rule
+from fairbound.data.dataset import Dataset
+from fairbound.data.frames import as_features, row_count, take
+from fairbound.models.guards import (
+    check_estimator,
+    check_reads_no_withheld,
+    check_reads_rows_alone,
+    in_frozen_order,
+)
+from fairbound.models.named import ready_model
+from fairbound.models.tree import Tree, has_tree
+from fairbound.models.wrapping import has_frozen_model, unwrap
+from fairbound.records.certificate import Certificate
+from fairbound.records.certifying import certify, untrained_certificate
+from fairbound.records.verifying import split_again
+from fairbound.search.families import check_optimizer, learn
+from fairbound.search.forecast.making import make_forecast
+from fairbound.search.forecast.results import Forecast
+from fairbound.search.interface import Family, Goal
+from fairbound.search.performance import CONSTANT, NO_BETTER
+from fairbound.search.precheck import precheck
+from fairbound.search.proxies import Proxies, find_proxies
+from fairbound.tasks.intake import make_split, warn_of_copies
+from fairbound.tasks.sample import Sample
+from fairbound.tasks.spec import Spec
+from fairbound.tasks.task import Task
 
 _BLOCK = 50_000  # Rows predicted at once, so that memory stays flat.
 _RETRIES = "The promise is for one attempt: k fits on the same rows promise only k times delta."
@@ -32,13 +51,27 @@ class NoSolutionFound(NotFittedError):  # type: ignore[misc]
     """The safety test failed, so there is no model to predict with."""
 
 
-class SeldonianEstimator(Intake):
-    """The steps of a Seldonian algorithm. Subclasses say what the target is."""
+class OutcomeWarning(UserWarning):
+    """A fit found no solution, or one of little use. Its certificate says the same."""
+
+
+class Inspection(NamedTuple):
+    """The classes of a model's steps; its tree, if it is one; and what its columns reveal."""
+
+    steps: list[str]
+    tree: Tree | None
+    proxies: Proxies | None
+
+
+class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """The steps of a Seldonian algorithm. Subclasses say what the task is."""
+
+    _task: ClassVar[type[Task]]
 
     def fit(
         self,
         X: Any,
-        y: Any,
+        y: Any = None,
         *,
         sensitive_features: Any = None,
         safety_rows: Any = None,
@@ -51,7 +84,7 @@ class SeldonianEstimator(Intake):
 
         Parameters
         ----------
-        X : DataFrame, array or sparse matrix
+        X : DataFrame, array, sparse matrix or Dataset
             One row per case, each an independent draw from the population.
         y : array-like
             The target.
@@ -68,70 +101,94 @@ class SeldonianEstimator(Intake):
         self
         """
         if refused := [name for name, value in unsupported.items() if value is not None]:
-            raise ValueError(
-                f"fit takes sensitive_features and safety_rows, and no {', '.join(refused)}. Set "
-                "the estimator's options on the estimator. Sample weights would change the "
-                "population that the promise is about: weigh errors with minimize= instead."
+            raise Code.BAD_SETTING(
+                f"fit takes no `{refused[0]}`. Set the estimator's options on the estimator. "
+                "Sample weights would change the population that the promise is about: weigh "
+                "errors with `minimize` instead."
             )
-        job = self._new_job(X, y, sensitive_features, safety_rows)
-        if (refusal := hopeless(job)) is not None:
-            return self._keep(job, refusal)
-        family = self._learn(job)
-        proposal = family.propose(job.goal(self.strategy))
+        data = Dataset.of(X, y, sensitive_features=sensitive_features, safety_rows=safety_rows)
+        split = self._split(data)
+        training, problem = split.training, split.table.problem
+        reasons = precheck(training, problem.profile_sizes(split.tested))
+        if any(reasons):
+            return self._keep(split, data, untrained_certificate(split, reasons))
+        family = self._learn(training)
+        proposal = family.propose(Goal.of(problem, split.tested.size))
+        if problem.plans:
+            check_reads_rows_alone(family.estimator, family.reader, training.X)
         rules = [candidate.rule for candidate in proposal.candidates]
-        if job.problem.plans:
-            check_reads_rows_alone(family, job)
-            notes = tuple(self._notes(job))
-            bounded = self.strategy != "sequence" and len(rules) == 1
-            rule, certificate = Trial(job, family.reader).certify(
-                rules,
-                proposal.plain,
-                bounded=bounded,
-                notes=notes,
-                useful=self.strategy == "sequence",
-            )
-        else:
-            rule, certificate = rules[0], fit_certificate(job, [])
+        rule, certificate = certify(split, family.reader, rules, proposal.plain)
         model = {"estimator_": family.estimator, "reader_": family.reader, "rule_": rule}
-        return self._keep(job, certificate, model, proposal.history)
+        return self._keep(split, data, certificate, model, proposal.history)
 
-    def forecast(
-        self, X: Any, y: Any, *, sensitive_features: Any = None, safety_rows: Any = None
-    ) -> Forecast:
+    def forecast(self, X: Any, y: Any = None, **roles: Any) -> Forecast:
         """Predict how `fit` would go, from the candidate rows alone, without spending the promise.
 
         That holds only while the split stays the same. The arguments are those of `fit`; pass the
         forecast's `safety_rows` on whenever the table's columns or rows change.
         """
-        job = self._new_job(X, y, sensitive_features, safety_rows)
-        if self.random_state is None:
-            FORECAST_SEEDS[job.seed.fingerprint] = job.seed.random_state
-        return make_forecast(job, self._learn, self.strategy)
+        split = self._split(Dataset.of(X, y, **roles), forecast=True)
+        mask = np.bincount(split.safety, minlength=split.table.problem.rows) > 0
+        return make_forecast(split.training, self._learn, mask)
 
-    def _learn(self, job: Job) -> Family:
-        if job.problem.plans and has_frozen_model(self._inner()):
-            warnings.warn(_FROZEN, UserWarning, stacklevel=3)
-        if job.problem.plans or self._tunes():
-            return learn(self._inner(), job.training(), self.optimizer)
-        randomized = job.problem.settings.randomized
-        return learn_untuned(self._inner(), job.training(), randomized=randomized)
+    def check(self, X: Any, y: Any = None, **roles: Any) -> None:
+        """Raise what `fit` would raise for these arguments, without training."""
+        self._split(Dataset.of(X, y, **roles))
 
-    def _notes(self, job: Job) -> Iterator[str]:
-        sensitive = set(job.problem.profiles.sensitive) & set(job.columns.labels(used=True))
-        if sensitive:
-            yield f"The model may use the sensitive column(s) {', '.join(sorted(sensitive))}."
-        elif job.groups and not self._is_blind():
-            yield "No column was withheld, because group_blind is false."
-        if job.groups and self.optimizer != "threshold":
-            yield (
-                "The rule was tuned with the groups, and uses what its columns reveal about them: "
-                "cases with the same outcome score can be treated differently. Where that is not "
-                "allowed, use optimizer='threshold'."
+    def inspect(self, X: Any = None, y: Any = None, **roles: Any) -> Inspection:
+        """What a report shows beyond the certificate. Proxies need the arguments of `fit`."""
+        check_is_fitted(self, "certificate_")
+        proxies = None
+        if any(part is not None for part in (X, y, *roles.values())):
+            split = split_again(self, self._spec(), Dataset.of(X, y, **roles))
+            proxies = find_proxies(split.training, self.certificate_.columns_used)
+        steps, final = unwrap(getattr(self, "estimator_", self._inner()))
+        names = [type(step).__name__ for step in (*steps, final)]
+        return Inspection(names, Tree(self) if has_tree(self) else None, proxies)
+
+    def _spec(self) -> Spec:
+        if isinstance(self.constraints, Iterator):
+            raise bad_setting(
+                "constraints", "a list, which a second fit can read", self.constraints
             )
+        if self.minimize is None:
+            raise bad_setting("minimize", f"text, such as {self._task.objective!r}", None)
+        settings = self.get_params(deep=False)
+        del settings["estimator"]
+        return Spec(task=self._task.kind, **settings)
+
+    def _inner(self) -> Any:
+        return (
+            ready_model(self._task.kind, "boosted", {})
+            if self.estimator is None
+            else self.estimator
+        )
+
+    def _split(self, data: Dataset, *, forecast: bool = False) -> Split[Sample]:
+        spec, inner = self._spec(), self._inner()
+        check_estimator(inner, self._task.estimator_type)
+        check_optimizer(spec.optimizer, inner)
+        split = make_split(spec, data, forecast=forecast)
+        sample = split.table
+        spec.check_meaning(sample.problem.task.classes)
+        assert sample.columns is not None
+        check_reads_no_withheld(inner, sample.columns)
+        split = replace(
+            split, table=replace(sample, columns=in_frozen_order(inner, sample.columns))
+        )
+        if data.recipe:
+            warn_of_copies(split.training)
+        return split
+
+    def _learn(self, training: Sample) -> Family:
+        if training.problem.plans and has_frozen_model(self._inner()):
+            warnings.warn(_FROZEN, UserWarning, stacklevel=3)
+        return learn(self._inner(), training)
 
     def _keep(
         self,
-        job: Job,
+        split: Split[Any],
+        data: Dataset,
         certificate: Certificate,
         model: dict[str, Any] | None = None,
         history: Any = None,
@@ -139,31 +196,30 @@ class SeldonianEstimator(Intake):
         """Replace all that an earlier fit left. A model is kept only if it passed."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
-        self.certificate_, self.columns_ = certificate, job.columns
-        if job.problem.target.classes is not None:
-            self.classes_ = job.own.y[np.unique(job.labels, return_index=True)[1]]
-        if job.columns.names:
-            self.n_features_in_ = len(job.columns.names)
-        if job.columns.framed and all(isinstance(name, str) for name in job.columns.names):
-            self.feature_names_in_ = np.array(job.columns.names, object)
-        if history is not None:
-            self.history_ = history
-        if model and certificate.passed:
-            for name, part in model.items():
-                setattr(self, name, part)
-            for note in {CONSTANT, NO_BETTER} & set(certificate.notes):
-                warnings.warn(note, UserWarning, stacklevel=3)
-        else:
-            warnings.warn(_why_not(certificate), UserWarning, stacklevel=3)
+        columns = split.table.columns
+        named = columns.framed and all(isinstance(name, str) for name in columns.names)
+        learnt = {
+            "certificate_": certificate,
+            "columns_": columns,
+            "classes_": getattr(split.table.problem.task, "labels", None),
+            "n_features_in_": len(columns.names) or None,
+            "feature_names_in_": np.array(columns.names, object) if named else None,
+            "history_": history,
+            "recipe_": data.recipe,
+        } | (model if model and certificate.passed else {})
+        self.__dict__.update({name: part for name, part in learnt.items() if part is not None})
+        useless = {CONSTANT, NO_BETTER} & set(certificate.notes)
+        for message in useless if certificate.passed else [_why_not(certificate)]:
+            warnings.warn(message, OutcomeWarning, stacklevel=3)
         return self
 
-    def _apply(self, X: Any, method: Callable[[Any, Array], Array]) -> Array:
+    def _apply(self, X: Any, method: Callable[[Rule, Array], Array] = apply_rule) -> Array:
         """Call `method(rule, reading)` on the certified model's reading of X."""
         check_is_fitted(self, "certificate_")
         if not self.certificate_.passed:
             raise NoSolutionFound(_why_not(self.certificate_))
         X = self.columns_.select(as_features(X), owner=type(self).__name__)
-        if (rows := count_rows(X)) <= _BLOCK:
+        if (rows := row_count(X)) <= _BLOCK:
             return method(self.rule_, self.reader_.read(X))
         blocks = (take(X, slice(start, start + _BLOCK)) for start in range(0, rows, _BLOCK))
         return np.concatenate([method(self.rule_, self.reader_.read(block)) for block in blocks])
@@ -181,7 +237,5 @@ class SeldonianEstimator(Intake):
 
 def _why_not(certificate: Certificate) -> str:
     reasons = [f"{c.text}: {c.diagnosis.message}" for c in certificate.constraints if c.diagnosis]
-    tested = certificate.performance is not None
-    return "\n".join(
-        ["No solution found.", *reasons, *([_RETRIES] if tested else certificate.notes)]
-    )
+    ending = certificate.notes if certificate.is_untrained else [_RETRIES]
+    return "\n".join(["No solution found.", *reasons, *ending])

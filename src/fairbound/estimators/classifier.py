@@ -4,19 +4,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from fairbound._types import Array
-from fairbound._words import listing
+from fairbound.core.errors import Code
+from fairbound.core.evidence import as_chances, draw_classes
+from fairbound.core.types import Array
 from fairbound.estimators.base import SeldonianEstimator
-from fairbound.inputs.coding import code_values
-from fairbound.inputs.settings import Settings
-from fairbound.inputs.targets import check_classes, column_name, find_positive
 from fairbound.language.measures import Measure
-from fairbound.language.resolve import Target
-from fairbound.safety.evidence import draw_classes
-from fairbound.selection.rules import as_chances
+from fairbound.tasks.classification import Classification
+from fairbound.tasks.spec import Spec
 
 
 class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[misc]
@@ -54,6 +50,8 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         "classic" bounds each base variable apart, as published methods do. It needs more rows.
     group_blind : bool
         Whether sensitive columns of X, and columns that recode them, are kept from the estimator.
+    drop : list of column names or positions
+        Columns of X to keep from the estimator. The table's identity and split stay as they are.
     measures : dict of Measure, optional
         Your own measures, by the names that `constraints` and `minimize` use.
     random_state : int
@@ -70,6 +68,7 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
 
     Examples
     --------
+    >>> import pandas as pd
     >>> from sklearn.linear_model import LogisticRegression
     >>> rng = np.random.default_rng(0)
     >>> X = pd.DataFrame({"sex": rng.choice(["F", "M"], 5000), "score": rng.normal(size=5000)})
@@ -81,25 +80,26 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
     ['defaulted', 'repaid']
     """
 
-    _plain_objective = "ERR"
+    _task = Classification
 
     def __init__(
         self,
         estimator: Any = None,
         constraints: str | Iterable[str] | None = None,
         *,
-        delta: float | Sequence[float] = 0.05,
-        randomized: bool = False,
-        minimize: str = "ERR",
+        delta: float | Sequence[float] = Spec.delta,
+        randomized: bool = Spec.randomized,
+        minimize: str = Classification.objective,
         pos_label: Any = None,
-        safety_fraction: float = 0.6,
-        inequality: str = "auto",
-        optimizer: Any = "auto",
-        strategy: str = "sequence",
-        safety_test: str = "joint",
-        group_blind: bool = True,
+        safety_fraction: float = Spec.safety_fraction,
+        inequality: str = Spec.inequality,
+        optimizer: Any = Spec.optimizer,
+        strategy: str = Spec.strategy,
+        safety_test: str = Spec.safety_test,
+        group_blind: bool = Spec.group_blind,
+        drop: Any = Spec.drop,
         measures: Mapping[str, Measure] | None = None,
-        random_state: int | None = 0,
+        random_state: int | None = Spec.random_state,
     ) -> None:
         self.estimator = estimator
         self.constraints = constraints
@@ -113,19 +113,9 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         self.strategy = strategy
         self.safety_test = safety_test
         self.group_blind = group_blind
+        self.drop = drop
         self.measures = measures
         self.random_state = random_state
-
-    def _read_target(self, y: "pd.Series[Any]", settings: Settings) -> tuple[Target, Array, Array]:
-        codes, classes = code_values(y, "The label y")
-        check_classes(classes, "y", fix="Band it into classes, or use SeldonianRegressor.")
-        if len(classes) < 2:
-            raise ValueError(f"y has only one class, {listing(classes)}. A classifier needs two.")
-        if len({isinstance(label, str) for label in classes}) > 1:
-            raise ValueError(f"y mixes text and numbers: {listing(classes)}. Use one kind.")
-        positive = find_positive(classes, self.pos_label)
-        target = Target(column_name(y), classes, positive, measures=settings.measures)
-        return target, codes, y.infer_objects().to_numpy()
 
     def predict(self, X: Any, *, random_state: np.random.Generator | None = None) -> Array:
         """The certified decisions, in your own labels.
@@ -143,20 +133,18 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
             If the safety test failed.
         """
         if random_state is not None and not isinstance(random_state, np.random.Generator):
-            raise ValueError(
-                f"random_state must be a numpy Generator that you keep; got {random_state!r}. "
+            raise Code.BAD_SETTING(
+                f"`random_state` must be a numpy Generator that you keep; got {random_state!r}. "
                 "A fixed seed would give every call the same draw, which voids the certificate."
             )
-        outputs = self._apply(X, lambda rule, reading: rule.decide(reading))
+        outputs = self._apply(X)
         if outputs.ndim == 2:
             outputs = draw_classes(outputs, np.random.default_rng(random_state))
         return np.asarray(self.classes_.take(outputs))
 
     def predict_proba(self, X: Any) -> Array:
         """The chance that `predict` returns each class: 0 or 1 unless the model is randomized."""
-        return as_chances(
-            self._apply(X, lambda rule, reading: rule.decide(reading)), len(self.classes_)
-        )
+        return as_chances(self._apply(X), len(self.classes_))
 
     def decision_function(self, X: Any) -> Array:
         """The score behind each decision, which is not itself certified.

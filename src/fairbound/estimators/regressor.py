@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import pandas as pd
 from sklearn.base import RegressorMixin
 
-from fairbound._types import Array, Limits
+from fairbound.core.types import Array, Limits
 from fairbound.estimators.base import SeldonianEstimator
-from fairbound.inputs.settings import Settings
-from fairbound.inputs.targets import as_numbers, check_range, column_name
 from fairbound.language.measures import Measure
-from fairbound.language.resolve import Target
+from fairbound.tasks.regression import Regression
+from fairbound.tasks.spec import Spec
 
 
 class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[misc]
@@ -36,7 +34,7 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
 
     Examples
     --------
-    >>> import numpy as np
+    >>> import numpy as np, pandas as pd
     >>> from sklearn.linear_model import Ridge
     >>> rng = np.random.default_rng(0)
     >>> X = pd.DataFrame({"sex": rng.choice(["F", "M"], 5000), "score": rng.random(5000)})
@@ -46,7 +44,7 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
     True
     """
 
-    _plain_objective = "Mean_Squared_Error"
+    _task = Regression
 
     def __init__(
         self,
@@ -54,16 +52,17 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         constraints: str | Iterable[str] | None = None,
         *,
         y_range: Limits | None = None,
-        delta: float | Sequence[float] = 0.05,
-        minimize: str = "Mean_Squared_Error",
-        safety_fraction: float = 0.6,
-        inequality: str = "auto",
-        optimizer: str = "auto",
-        strategy: str = "sequence",
-        safety_test: str = "joint",
-        group_blind: bool = True,
+        delta: float | Sequence[float] = Spec.delta,
+        minimize: str = Regression.objective,
+        safety_fraction: float = Spec.safety_fraction,
+        inequality: str = Spec.inequality,
+        optimizer: str = Spec.optimizer,
+        strategy: str = Spec.strategy,
+        safety_test: str = Spec.safety_test,
+        group_blind: bool = Spec.group_blind,
+        drop: Any = Spec.drop,
         measures: Mapping[str, Measure] | None = None,
-        random_state: int | None = 0,
+        random_state: int | None = Spec.random_state,
     ) -> None:
         self.estimator = estimator
         self.constraints = constraints
@@ -76,13 +75,9 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         self.strategy = strategy
         self.safety_test = safety_test
         self.group_blind = group_blind
+        self.drop = drop
         self.measures = measures
         self.random_state = random_state
-
-    def _read_target(self, y: "pd.Series[Any]", settings: Settings) -> tuple[Target, Array, Array]:
-        limits = check_range(self.y_range)
-        values = as_numbers(y, "y", limits)
-        return Target(column_name(y), limits=limits, measures=settings.measures), values, values
 
     def predict(self, X: Any) -> Array:
         """The certified predictions, within `y_range`.
@@ -92,4 +87,4 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         NoSolutionFound
             If the safety test failed.
         """
-        return self._apply(X, lambda rule, reading: rule.decide(reading))
+        return self._apply(X)

@@ -1,68 +1,50 @@
 """An experiment described by a TOML file."""
 
+import re
 import tomllib
 from collections.abc import Iterable
+from dataclasses import fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import msgspec
 import pandas as pd
 
-from fairbound._words import choices, listing
-from fairbound.experiments.journal import JOURNAL
+from fairbound import Code, InputError, Recipe, Spec
+from fairbound.checks import check_choice, check_keys
 from fairbound.experiments.learners import name_learners
 from fairbound.experiments.plotting import check_plot, plot_experiment
 from fairbound.experiments.results import TRIALS, read_trials
-from fairbound.experiments.running import is_regression, run_experiment
-from fairbound.experiments.truth import DEFAULT_PERFORMANCE, measuring
-from fairbound.inputs.settings import check_choice
-from fairbound.tables import (
-    Dialect,
-    atomic_path,
-    check_output,
-    labels_from,
-    numbers_from,
-    read_metadata,
-    read_table,
-)
+from fairbound.experiments.running import run_experiment
+from fairbound.experiments.schedule import JOURNAL
+from fairbound.tables import Dialect, atomic_path, check_output
 
-_Keys = dict[str, tuple[tuple[type, ...], str]]
-_TEXT = (str,), "text in quotes"
-_TEXTS = (list,), "a list of texts in quotes"
-_TABLE = (dict,), "a table"
-_FLAG = (bool,), "true or false"
-_WHOLE = (int,), "a whole number"
-_LEARNERS = (list, dict), "a list of names, or a table of settings for each"
-# What each key must be. Those of the second table go to `run_experiment` as they are.
-_OWN_KEYS: _Keys = {
-    **dict.fromkeys(("data", "metadata", "target", "out", "task"), _TEXT),
-    **dict.fromkeys(("sensitive", "drop"), _TEXTS),
-    **dict.fromkeys(("dialect", "plot"), _TABLE),
-    "positive": ((str, int, float, bool), "a label, or a condition such as '>= 3'"),
-    "held_out": ((float, str), "a share between 0 and 1, or the path of a file"),
-    "constraints": _TEXTS,
-}
-_PASSED_KEYS: _Keys = {
-    **dict.fromkeys(("models", "baselines"), _LEARNERS),
-    **dict.fromkeys(("trials", "seed"), _WHOLE),
-    **dict.fromkeys(("randomized", "group_blind"), _FLAG),
-    **dict.fromkeys(("optimizer", "inequality", "strategy", "safety_test"), _TEXT),
-    **dict.fromkeys(("minimize", "performance"), _TEXT),
-    **dict.fromkeys(("fractions", "y_range"), ((list,), "a list of numbers")),
-    "delta": ((float, list), "a number between 0 and 1, or one for each constraint"),
-    "safety_fraction": ((float,), "a number between 0 and 1"),
-}
-_PLOT_KEYS: _Keys = {
-    **dict.fromkeys(("title", "unsolved", "violations"), _TEXT),
-    "labels": ((dict,), "a table of texts in quotes"),
-    "order": _TEXTS,
-}
-_DIALECT_KEYS: _Keys = {
-    **dict.fromkeys(("encoding", "separator", "decimal", "date_format", "sheet"), _TEXT),
-    **dict.fromkeys(("missing", "categories"), _TEXTS),
-    "header_line": _WHOLE,
-}
+_KEY_OF = {"pos_label": "positive", "safety": "held_out", "random_state": "seed", "y": "target"}
+
+
+class _Plot(msgspec.Struct, forbid_unknown_fields=True):
+    title: str | None = None
+    labels: dict[str, str] = {}
+    order: list[str] = []
+    unsolved: str = "fallback"
+    violations: str = "pool"
+
+
+class _Config(msgspec.Struct):
+    """The keys about files. Any other is an argument of `run_experiment`, which checks it."""
+
+    data: str
+    constraints: list[str]
+    metadata: str | None = None
+    target: str | None = None
+    positive: str | int | float | bool | None = None
+    sensitive: list[str] = []
+    drop: list[str] = []
+    dialect: dict[str, Any] = {}
+    held_out: float | str = 0.33
+    out: str = "results"
+    plot: _Plot = msgspec.field(default_factory=_Plot)
 
 
 def run_config(
@@ -111,22 +93,28 @@ def run_config(
     [True, True]
     """
     file = Path(path)
-    config = _read(file)
     suffixes = [check_choice("format", name, ("png", "pdf", "svg")) for name in ("png", *formats)]
-    out = file.parent / config.get("out", "results")
+    try:
+        keys = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        config = msgspec.convert(keys, _Config)
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        message = f"Cannot read {str(file)!r} as an experiment's TOML: {error}"
+        raise Code.UNREADABLE_FILE(message.replace("`", "'")) from None
+    out, plot = file.parent / config.out, msgspec.structs.asdict(config.plot)
     figures = [out / f"figure.{suffix}" for suffix in dict.fromkeys(suffixes)]
-    if plot_only:
-        trials = read_trials(out)
-    else:
-        arguments = _arguments(config, file)
-        _check_plot(config.get("plot", {}), arguments)
-        named = (config.get(key) for key in ("data", "metadata", "held_out"))
-        inputs = [file, *(file.parent / name for name in named if isinstance(name, str))]
-        if out.is_dir():
-            for output in (out / TRIALS, out / JOURNAL, *figures):
-                check_output(output, inputs)
-        trials = run_experiment(**arguments, out=out, workers=workers, scheduler=scheduler)
-    figure = plot_experiment(trials, **config.get("plot", {}))
+    named = (
+        name for name in (config.data, config.metadata, config.held_out) if isinstance(name, str)
+    )
+    inputs = [file, *(file.parent / name for name in named)]
+    for output in (out / TRIALS, out / JOURNAL, *figures) if out.is_dir() else ():
+        check_output(output, inputs)
+    try:
+        run = {"out": out, "workers": workers, "scheduler": scheduler}
+        trials = read_trials(out) if plot_only else _run(config, keys, file.parent, run)
+    except InputError as error:  # Name the file's keys, where the library names its parameters.
+        message = re.sub(r"`(\w+)([^`]*)`", lambda m: _KEY_OF.get(m[1], m[1]) + m[2], str(error))
+        raise type(error)(error.code, message, error.parameter) from None
+    figure = plot_experiment(trials, **plot)
     for target in figures:
         with atomic_path(target) as temporary:
             figure.savefig(temporary)
@@ -134,91 +122,32 @@ def run_config(
     return trials
 
 
-def _read(file: Path) -> dict[str, Any]:
+def _run(config: _Config, keys: dict[str, Any], folder: Path, run: dict[str, Any]) -> pd.DataFrame:
+    passed = {key: value for key, value in keys.items() if key not in config.__struct_fields__}
+    settings = {field.name for field in fields(Spec)} - {*_KEY_OF, "measures"}
+    arguments = {"models", "baselines", "fractions", "trials", "performance", "seed"}
+    check_keys(passed, {*config.__struct_fields__, *settings, *arguments})
+    check_keys(config.dialect, [field.name for field in fields(Dialect)])
+    shared = {key: value for key, value in passed.items() if key in settings}
+    spec = Spec(
+        constraints=config.constraints, pos_label=config.positive, drop=config.drop, **shared
+    )
     try:
-        config = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise ValueError(f"Cannot read {str(file)!r} as TOML: {error}") from None
-    _check_keys(config, _OWN_KEYS | _PASSED_KEYS, file.name)
-    _check_keys(config.get("plot", {}), _PLOT_KEYS, "[plot]")
-    _check_keys(config.get("dialect", {}), _DIALECT_KEYS, "[dialect]")
-    return config
-
-
-def _check_keys(table: dict[str, Any], keys: _Keys, where: str) -> None:
-    for key, value in table.items():
-        if key not in keys:
-            raise ValueError(f"{where} has the unknown key {key!r}. {choices(key, sorted(keys))}")
-        kinds, wanted = keys[key]
-        fits = isinstance(value, kinds)
-        if fits and "texts" in wanted:
-            items = value.values() if isinstance(value, dict) else value
-            fits = all(isinstance(item, str) for item in items)
-        if not fits:
-            raise ValueError(f"In {where}, {key} must be {wanted}; got {value!r}.")
-
-
-def _check_plot(plot: dict[str, Any], arguments: dict[str, Any]) -> None:
-    """A misspelt name should not wait for the end of a long run."""
-    learners = name_learners(arguments["models"], arguments["baselines"])
-    measure = arguments.get("performance", DEFAULT_PERFORMANCE[arguments["task"]])
-    options = {key: value for key, value in plot.items() if key != "title"}
-    check_plot([*learners, *arguments["constraints"], measure], **options)
-
-
-def _arguments(config: dict[str, Any], file: Path) -> dict[str, Any]:
-    for key, example in (("data", '"rows.csv"'), ("constraints", '["gap(PR, sex) <= 0.1"]')):
-        if key not in config:
-            raise ValueError(f"{file.name} lacks the key {key!r}. Add: {key} = {example}")
-    passed = {key: value for key, value in config.items() if key in _PASSED_KEYS}
-    return {"models": "logistic", "baselines": ()} | passed | _load(config, file.parent)
-
-
-def _load(config: dict[str, Any], folder: Path) -> dict[str, Any]:
-    """The arguments of `run_experiment` that come from the data."""
-    metadata = read_metadata(folder / config["metadata"]) if "metadata" in config else None
-    target = config.get("target", metadata and metadata.target)
-    if target is None:
-        raise ValueError('Say what to predict. Add: target = "COLUMN", or metadata = "FILE.json"')
-    sensitive = config.get("sensitive", list(metadata.sensitive if metadata else ()))
-    settings = measuring(config["constraints"], None, None)
-    groups = list(dict.fromkeys([*sensitive, *filter(None, settings.columns())]))
-    dialect, held_out = Dialect(**config.get("dialect", {})), config.get("held_out", 0.33)
-
-    def read(name: str) -> pd.DataFrame:
-        return read_table(
-            folder / name,
-            metadata=metadata,
-            verbatim=[target, *groups],
-            only=metadata.features if metadata else None,
-            drop=config.get("drop", ()),
-            dialect=dialect,
-        )
-
-    table = read(config["data"])
-    if isinstance(held_out, str):
-        table, held_out = _with_held_out(table, read(held_out))
-    task = config.get("task", metadata and metadata.task)
-    positive = str(config["positive"]) if "positive" in config else None
-    arguments = {
-        "X": table.drop(columns=target),
-        "sensitive_features": table[groups] if groups else None,
-        "constraints": config["constraints"],
-        "held_out": held_out,
+        dialect = msgspec.convert(config.dialect, Dialect)
+    except msgspec.ValidationError as error:
+        raise Code.BAD_SETTING(f"In [dialect]: {error}", "dialect") from None
+    metadata = folder / config.metadata if config.metadata else None
+    roles: dict[str, Any] = {
+        "target": config.target,
+        "sensitive": config.sensitive,
+        "metadata": metadata,
     }
-    if positive is None and is_regression(task, settings, config):
-        y = numbers_from(table[target], decimal=dialect.decimal)
-        return arguments | {"y": y, "task": "regression"}
-    if config.get("task") == "regression":
-        raise ValueError("positive makes classes, and task is 'regression'. Remove one of them.")
-    y, label = labels_from(table[target], positive, decimal=dialect.decimal)
-    return arguments | {"y": y, "task": "classification", "pos_label": label}
+    apart = folder / config.held_out if isinstance(config.held_out, str) else None
+    data = Recipe.of(spec, dialect=dialect, **roles).read(folder / config.data, safety=apart)
 
-
-def _with_held_out(pool: pd.DataFrame, held: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
-    if odd := sorted(set(pool.columns) ^ set(held.columns)):
-        raise ValueError(
-            f"Only one of data and held_out has {listing(odd)}. Give both the same columns."
-        )
-    table = pd.concat([pool, held], ignore_index=True)
-    return table, np.arange(len(table)) >= len(pool)
+    # A misspelt name should not wait for the end of a long run.
+    learners = name_learners(passed.get("models", "logistic"), passed.get("baselines", ()))
+    known = [*learners, *config.constraints, passed.get("performance", spec.target.performance)]
+    check_plot(known, **msgspec.structs.asdict(config.plot))
+    run["held_out"] = config.held_out if apart is None else data.safety_rows
+    return run_experiment(data, constraints=config.constraints, **passed, **data.settings, **run)

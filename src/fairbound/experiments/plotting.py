@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from fairbound._words import choices
+from fairbound import Code
+from fairbound.checks import check_choice
 from fairbound.experiments.results import BASELINE, check_trials, read_trials, summarize_trials
-from fairbound.inputs.settings import check_choice
+from fairbound.words import choices
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -111,6 +112,7 @@ def check_plot(
     order: Iterable[str] = (),
     unsolved: str = "fallback",
     violations: str = "pool",
+    title: str | None = None,
 ) -> None:
     """Raise unless the options suit results with these models, constraints and measure."""
     check_choice("unsolved", unsolved, ("fallback", "omit"))
@@ -119,7 +121,7 @@ def check_plot(
     for key, given in (("labels", labels), ("order", order)):
         for name in given:
             if name not in names:
-                raise ValueError(
+                raise Code.BAD_SETTING(
                     f"{key} has {name!r}, which is no model, constraint or measure of this "
                     f"experiment. {choices(name, names)}"
                 )

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from fairbound._words import listing
+from fairbound import Code
 from fairbound.tables import atomic_path
+from fairbound.words import listing
 
 TRIALS = "trials.csv"
 BASELINE = " (baseline)"  # Ends the name of every baseline.
@@ -55,11 +56,11 @@ def read_trials(path: str | PathLike[str]) -> pd.DataFrame:
     --------
     >>> read_trials("nowhere")
     Traceback (most recent call last):
-    ValueError: There are no results at 'nowhere'. Run the experiment to its end first.
+    fairbound.core.errors.InputError: There are no results at 'nowhere'. ...
     """
     file = Path(path, TRIALS) if Path(path).is_dir() else Path(path)
     if not file.is_file():
-        raise ValueError(
+        raise Code.UNREADABLE_FILE(
             f"There are no results at {str(path)!r}. Run the experiment to its end first."
         )
     # Python's float reads back every digit, which the parser of some versions of pandas does not.
@@ -75,9 +76,11 @@ def read_trials(path: str | PathLike[str]) -> pd.DataFrame:
 
 def check_trials(trials: pd.DataFrame) -> None:
     if missing := [name for name in COLUMNS if name not in trials]:
-        raise ValueError(f"The results lack {listing(missing)}. Use a table from run_experiment.")
+        raise Code.BAD_SHAPE(
+            f"The results lack {listing(missing)}. Use a table from run_experiment."
+        )
     if trials.empty:
-        raise ValueError("The results have no rows. Use a table from run_experiment.")
+        raise Code.BAD_SHAPE("The results have no rows. Use a table from run_experiment.")
 
 
 def summarize_trials(trials: pd.DataFrame) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -9,23 +10,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound._words import listing
-from fairbound.experiments.data import prepare
-from fairbound.experiments.journal import Journal
+from fairbound import Code, Dataset, InputError, Spec
+from fairbound.checks import as_tuple, bad_setting, check_keys, check_whole
 from fairbound.experiments.learners import make_learners
 from fairbound.experiments.results import COLUMNS, write_trials
-from fairbound.experiments.schedule import Schedule
+from fairbound.experiments.schedule import Journal, Schedule
 from fairbound.experiments.study import Study
-from fairbound.experiments.truth import DEFAULT_PERFORMANCE, PERFORMANCE, measuring
-from fairbound.inputs.settings import Settings, check_choice, check_meaning
-from fairbound.language.measures import MEASURES, Loss
+from fairbound.words import listing
 
 MAX_TRIALS = 1_000_000
+PERFORMANCE = {
+    "accuracy": "ACC",
+    "error rate": "ERR",
+    "balanced accuracy": "(TPR + TNR) / 2",
+    "F1": "2*TP / (2*TP + FP + FN)",
+    "mean squared error": "Mean_Squared_Error",
+    "mean absolute error": "Mean_Absolute_Error",
+}
 
 
 def run_experiment(
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     sensitive_features: Any = None,
     constraints: str | Iterable[str],
@@ -33,7 +39,7 @@ def run_experiment(
     baselines: Any = (),
     fractions: Iterable[float] | None = None,
     trials: int = 20,
-    delta: float | Sequence[float] = 0.05,
+    delta: float | Sequence[float] = Spec.delta,
     held_out: Any = 0.33,
     performance: str | Callable[..., float] | None = None,
     violation: Callable[..., Any] | None = None,
@@ -120,28 +126,26 @@ def run_experiment(
     >>> trials.groupby("model").violated.mean().to_dict()
     {'logistic': 0.0, 'logistic (baseline)': 1.0}
     """
-    options = {
-        k: v for k, v in options.items() if v is not None or k not in ("y_range", "pos_label")
-    }
     _check_run(trials, seed, workers, scheduler, violation)
-    sizes, texts = _fractions(fractions), _constraints(constraints)
-    regression = is_regression(task, measuring(texts, None, options.get("measures")), options)
-    if performance is None:
-        performance = DEFAULT_PERFORMANCE["regression" if regression else "classification"]
-    settings = _settings(texts, performance, options.get("measures"), delta, seed)
-    check_meaning(settings, 1 if regression else options.get("pos_label"))
-    learners = make_learners(models, baselines, options, regression=regression)
+    sizes, texts = _fractions(fractions), as_tuple(constraints)
+    check_keys(options, {field.name for field in fields(Spec)} - {"random_state"})
+    spec = Spec(constraints=texts, delta=delta, task=task, random_state=seed, **options)
+    if not texts or len(set(texts)) < len(texts):
+        raise bad_setting("constraints", "one or more texts, with none twice", constraints)
+    spec.check_meaning()
+    performance = spec.target.performance if performance is None else performance
+    learners = make_learners(models, baselines, spec)
     if (total := len(texts) * len(learners) * len(sizes) * trials) > MAX_TRIALS:
-        raise ValueError(f"{total:,} trials are past the limit of {MAX_TRIALS:,}. Lower trials.")
-    data = prepare(
-        (X, y, sensitive_features),
-        held_out,
-        settings,
-        regression=regression,
-        pos_label=options.get("pos_label"),
-        group_blind=options.get("group_blind", True),
+        message = f"{total:,} trials are past the limit of {MAX_TRIALS:,}. Lower `trials`."
+        raise Code.PAST_LIMIT(message)
+    data = Dataset.of(X, y, sensitive_features=sensitive_features).with_groups(spec.columns)
+    study = Study(
+        *_set_apart(data, held_out, spec),
+        _measuring(spec, performance),
+        learners,
+        performance,
+        violation,
     )
-    study = Study(data, settings, learners, performance, violation)
     study.check()
 
     folder = None if out is None else _folder(Path(out))
@@ -154,69 +158,63 @@ def run_experiment(
 
 
 def _check_run(trials: Any, seed: Any, workers: Any, scheduler: Any, violation: Any) -> None:
-    counts = {"trials": (trials, 1), "seed": (seed, 0)}
-    counts |= {} if workers is None else {"workers": (workers, 1)}
-    for name, (value, least) in counts.items():
-        whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if not whole or not least <= value < 2**32:
-            raise ValueError(f"{name} must be a whole number, at least {least}; got {value!r}.")
+    check_whole("trials", trials, least=1)
+    check_whole("seed", seed)
+    check_whole("workers", 1 if workers is None else workers, least=1)
     if workers is not None and scheduler is not None:
-        raise ValueError("Give workers or scheduler, not both: a cluster has its own workers.")
+        message = "Give `workers` or `scheduler`, not both: a cluster has its own workers."
+        raise Code.CONFLICTING_SETTINGS(message)
     if violation is not None and not callable(violation):
-        raise ValueError(f"violation must be a function(y_true, y_pred); got {violation!r}.")
+        raise bad_setting("violation", "a function(y_true, y_pred)", violation)
 
 
 def _fractions(fractions: Any) -> list[float]:
     given = np.logspace(-4, 0, 15) if fractions is None else fractions
     values = list(given) if isinstance(given, Iterable) else [given]
     if not values or not all(isinstance(v, numbers.Real) and 0 < float(v) <= 1 for v in values):
-        raise ValueError(
-            "fractions must be a list of shares of the pool, above 0 and at most 1, such as "
-            f"[0.01, 0.1, 1.0]; got {fractions!r}."
-        )
+        raise bad_setting("fractions", "shares of the pool, such as [0.01, 0.1, 1.0]", fractions)
     return sorted(set(map(float, values)))
 
 
-def _constraints(constraints: Any) -> list[str]:
-    several = isinstance(constraints, Iterable) and not isinstance(constraints, str | dict)
-    texts = list(constraints) if several else [constraints]
-    if not texts or not all(isinstance(text, str) for text in texts):
-        raise ValueError(
-            "constraints must be a list of texts, such as ['demographic_parity(sex) <= 0.1']; "
-            f"got {constraints!r}."
+def _set_apart(data: Dataset, held_out: Any, spec: Spec) -> tuple[Dataset, int]:
+    """The table with the pool first, and the size of the pool."""
+    pool = rows = len(data.y)
+    if isinstance(held_out, tuple) and len(held_out) in (2, 3):
+        X, y, groups = (*held_out, None)[:3]
+        data = data.append(Dataset.of(X, y, sensitive_features=groups).with_groups(spec.columns))
+    elif isinstance(held_out, numbers.Real) and 0 < float(held_out) < 1:
+        data = data.take(np.random.default_rng(spec.seed).permutation(rows))
+        pool -= round(rows * float(held_out))
+    elif (mask := np.asarray(held_out)).dtype == bool and mask.shape == (rows,):
+        data, pool = data.take(np.argsort(mask, kind="stable")), int((~mask).sum())
+    else:
+        wanted = (
+            "a share, a mask of the rows, or other rows as (X, y) or (X, y, sensitive_features)"
         )
-    if len(set(texts)) < len(texts):
-        raise ValueError(f"constraints has the same text twice: {listing(texts)}. Remove one.")
-    return texts
+        raise bad_setting("held_out", wanted, f"{held_out!s:.60}")
+    if not 0 < pool < len(data.y):
+        message = f"`held_out` leaves {pool:,} of {len(data.y):,} rows in the pool. Both need some."
+        raise Code.BAD_SHAPE(message)
+    return data, pool
 
 
-def is_regression(task: str | None, settings: Settings, options: dict[str, Any]) -> bool:
-    if check_choice("task", task, ("classification", "regression", None)):
-        return task == "regression"
-    names = {r.name for statement in settings.statements for r in statement.references()}
-    losses = {name for name, measure in MEASURES.items() if isinstance(measure, Loss)}
-    return options.get("y_range") is not None or bool(names & losses)
-
-
-def _settings(texts: list[str], performance: Any, measures: Any, delta: Any, seed: int) -> Settings:
-    if callable(performance):
-        return measuring(texts, None, measures, delta=delta, seed=seed)
+def _measuring(spec: Spec, performance: Any) -> Spec:
+    """The settings, with the performance as their objective unless it is a function."""
+    text = None if callable(performance) else PERFORMANCE.get(performance, performance)
     try:
-        objective = measuring([], str(performance), measures).objective
-        names = {reference.name for reference in objective.references()} if objective else set()
-    except ValueError:
-        names = set()
-    if not names or names - {*MEASURES, *(measures or ())}:
-        raise ValueError(
-            f"performance={performance!r} is not known. Use one of {listing(PERFORMANCE)}, or an "
-            "expression such as '5*FN + FP'."
-        )
-    return measuring(texts, performance, measures, delta=delta, seed=seed)
+        spec = replace(spec, task=spec.target.kind, minimize=text)
+        if spec.objective is None or spec.objective.references():
+            return spec
+    except InputError:
+        pass
+    raise bad_setting(
+        "performance", f"one of {listing(PERFORMANCE)}, or an expression", performance
+    )
 
 
 def _folder(path: Path) -> Path:
     try:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise ValueError(f"out must name a folder that can be written to: {error}") from None
+        raise Code.BAD_OUTPUT(f"out must name a folder that can be written to: {error}") from None
     return path

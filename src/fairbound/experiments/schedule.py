@@ -1,16 +1,39 @@
-"""Plan an experiment's trials, and run those that are not stored."""
+"""Plan an experiment's trials, run those that are not stored, and store them as they finish."""
 
 import itertools
+import json
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
-from fairbound.experiments.journal import Journal
 from fairbound.experiments.keys import content_key
 from fairbound.experiments.learners import Certified
-from fairbound.experiments.study import Study, Task
-from fairbound.experiments.workers import run_tasks
+from fairbound.experiments.study import Study, Trial
+from fairbound.experiments.workers import run_trials
+
+JOURNAL = "journal.jsonl"
+
+
+class Journal:
+    """Records by key. With a folder, they are also appended to a file there."""
+
+    def __init__(self, folder: Path | None) -> None:
+        self.path = folder / JOURNAL if folder else None
+        self.records: dict[str, dict[str, Any]] = {}
+        if self.path and self.path.exists():
+            for line in self.path.read_bytes().splitlines():
+                with suppress(ValueError):  # A line that a kill cut short. Its trial runs again.
+                    self.records.update(json.loads(line))
+
+    def add(self, records: dict[str, dict[str, Any]]) -> None:
+        self.records.update(records)
+        if self.path:
+            with self.path.open("a", encoding="ascii") as file:
+                # The newline comes first, so that a cut line cannot spoil the next.
+                file.write(f"\n{json.dumps(records)}")
+
 
 _LIBRARIES = ("fairbound", "numpy", "scipy", "scikit-learn", "pandas")
 
@@ -20,9 +43,21 @@ class Schedule:
 
     def __init__(self, study: Study, fractions: list[float], trials: int, journal: Journal) -> None:
         self.study, self.fractions, self.trials, self.journal = study, fractions, trials, journal
-        data, settings = study.data, study.settings
+        data, settings = (study.data, study.pool_size), study.spec
         versions = [version(name) for name in _LIBRARIES]
-        shared = content_key([data, settings.seed, study.performance, study.violation, versions])
+        shared = content_key(
+            [
+                data,
+                settings.seed,
+                settings.group_blind,
+                settings.drop,
+                settings.pos_label,
+                settings.measures,
+                study.performance,
+                study.violation,
+                versions,
+            ]
+        )
         models = {name: content_key(learner) for name, learner in study.learners.items()}
         self._keys = {
             (name, index): content_key([shared, key, statement.text, settings.deltas[index]])[:32]
@@ -33,36 +68,34 @@ class Schedule:
     def key(self, model: str, constraint: int, fraction: float, trial: int) -> str:
         return f"{self._keys[model, constraint]}/{fraction!r}/{trial}"
 
-    def missing(self) -> Iterator[Task]:
-        """Tasks, with large and small mixed, so that the time left can be told."""
-        constraints = range(len(self.study.settings.statements))
+    def missing(self) -> Iterator[Trial]:
+        """Trials, with large and small mixed, so that the time left can be told."""
+        constraints = range(len(self.study.spec.statements))
         for trial, fraction in itertools.product(range(self.trials), self.fractions):
             for name, learner in self.study.learners.items():
                 keys = {index: self.key(name, index, fraction, trial) for index in constraints}
                 wanted = tuple(i for i, key in keys.items() if key not in self.journal.records)
                 if learner.reads_constraint:
-                    yield from (Task(name, (index,), fraction, trial) for index in wanted)
+                    yield from (Trial(name, (index,), fraction, trial) for index in wanted)
                 elif wanted:
-                    yield Task(name, wanted, fraction, trial)
+                    yield Trial(name, wanted, fraction, trial)
 
     def complete(self, *, workers: int | None, scheduler: str | None, progress: bool) -> None:
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress
 
-        tasks, total = list(self.missing()), len(self._keys) * len(self.fractions) * self.trials
-        stored = total - sum(len(task.constraints) for task in tasks)
+        pending, total = list(self.missing()), len(self._keys) * len(self.fractions) * self.trials
+        stored = total - sum(len(due.constraints) for due in pending)
         columns = *Progress.get_default_columns(), MofNCompleteColumn()
         bar = Progress(
             *columns, console=Console(stderr=True), disable=not progress, refresh_per_second=2
         )
-        results = run_tasks(self.study, tasks, workers=workers, scheduler=scheduler)
+        results = run_trials(self.study, pending, workers=workers, scheduler=scheduler)
         with bar, closing(results):
             title = f"Trials ({stored:,} stored)" if stored else "Trials"
             line = bar.add_task(title, total=total, completed=stored)
-            for task, records in results:
-                keys = (
-                    self.key(task.model, i, task.fraction, task.trial) for i in task.constraints
-                )
+            for due, records in results:
+                keys = (self.key(due.model, i, due.fraction, due.number) for i in due.constraints)
                 self.journal.add(dict(zip(keys, records, strict=True)))
                 bar.advance(line, len(records))
 
@@ -70,15 +103,14 @@ class Schedule:
         study, measure = self.study, self.study.performance
         if callable(measure):
             measure = getattr(measure, "__name__", "<lambda>").replace("<lambda>", "performance")
-        fallback = "the majority class" if study.data.target.classes else "the mean"
         for name, index in self._keys:
             fixed = {
-                "constraint": study.settings.statements[index].text,
+                "constraint": study.spec.statements[index].text,
                 "model": name,
                 "baseline": not isinstance(study.learners[name], Certified),
-                "delta": study.settings.deltas[index],
+                "delta": study.spec.deltas[index],
                 "measure": measure,
-                "fallback": fallback,
+                "fallback": study.spec.target.fallback,
             }
             for fraction, trial in itertools.product(self.fractions, range(self.trials)):
                 draw = {"fraction": fraction, "rows": study.size(fraction), "trial": trial}

@@ -1,5 +1,6 @@
 """Everything that a worker needs, and one trial: draw, train, and measure."""
 
+import inspect
 import re
 import time
 import warnings
@@ -9,14 +10,13 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
 
-from fairbound._types import Array
-from fairbound.experiments.data import Data
-from fairbound.experiments.learners import Certified, Draw, Learner, NoSolution
+from fairbound import Code, ConstraintError, Dataset, Population, Spec
+from fairbound.experiments.draw import Draw
+from fairbound.experiments.learners import Certified, Learner, NoSolution
 from fairbound.experiments.reductions import Reduction, translate
-from fairbound.experiments.truth import Truth, is_broken
-from fairbound.inputs.settings import Settings
-from fairbound.language.errors import ConstraintError
 
 Record = dict[str, Any]
 
@@ -29,85 +29,89 @@ _NEEDS_ROWS = re.compile(
 _FEW_ROWS = 100  # With this many of each class, such an error has another cause.
 
 
-class Task(NamedTuple):
+class Trial(NamedTuple):
     """One fit, to be judged on some constraints, which are given by position."""
 
     model: str
     constraints: tuple[int, ...]
     fraction: float
-    trial: int
+    number: int
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The data, the learners and the measures. `settings` holds the constraints and the seed."""
+    """The table with the pool first, the settings that all learners share, and the measures."""
 
-    data: Data
-    settings: Settings
+    data: Dataset
+    pool_size: int
+    spec: Spec
     learners: Mapping[str, Learner]
     performance: str | Callable[..., float]
     violation: Callable[..., Any] | None
 
     @cached_property
-    def pool(self) -> Truth:
-        return Truth(self.data, self.settings, held_out=False)
+    def pool(self) -> Population:
+        return Population(self.data.take(slice(self.pool_size)), self.spec)
 
     @cached_property
-    def held_out(self) -> Truth:
-        return Truth(self.data, self.settings, held_out=True)
+    def held_out(self) -> Population:
+        # The held-out rows are judged on the pool's groups too, so that none drops out unseen.
+        return Population(self.data, self.spec, slice(self.pool_size, None))
+
+    @cached_property
+    def _select(self) -> Callable[[Any], Any]:
+        return self.pool.columns().select
 
     @cached_property
     def fallback(self) -> float:
         """The performance of the pool's majority class, or of its mean."""
-        labels = self.pool.rows.labels
-        constant = np.bincount(labels).argmax() if self.data.target.classes else labels.mean()
-        return self._performance(np.full(len(self.data.labels), constant), seed=0)
+        task, codes = self.pool.task, self.pool.codes
+        constant = task.decode(task.constants(codes, codes)[:1])
+        return self._performance(constant.repeat(len(self.held_out.codes)), seed=0)
 
     def size(self, fraction: float) -> int:
-        return max(1, round(fraction * self.data.pool))
+        return max(1, round(fraction * self.pool_size))
 
     def check(self) -> None:
         """Raise ValueError now for bad input, which in a trial would look like a crash."""
-        table = self.pool.table
         for constraint in self.pool.constraints:
             if variable := self.pool.empty(constraint):
-                raise ValueError(
+                raise Code.BAD_SHAPE(
                     f"The pool has no rows for {variable}, so {constraint.text!r} has no true "
                     "value. Leave that group out of the constraint, or use more data."
                 )
             for learner in self.learners.values():
                 if isinstance(learner, Reduction):
-                    translate(constraint, self.data)
+                    translate(constraint, self.pool)
                 elif isinstance(learner, Certified):
-                    model = learner.posed(constraint.text, 0.05, 0)
-                    model._new_job(table.X, table.y, table.groups, None)
+                    learner.under(constraint.text, self.spec.deltas[0], 0).check(self.pool.data)
         self.fallback  # noqa: B018 (Tries the performance measure.)
 
-    def run(self, task: Task) -> list[Record]:
-        """A record for each of the task's constraints."""
+    def run(self, trial: Trial) -> list[Record]:
+        """A record for each of the trial's constraints."""
         try:
             with warnings.catch_warnings(action="ignore"):
-                return self._run(task)
+                return self._run(trial)
         except Exception as error:
-            texts = " and ".join(repr(self.settings.statements[i].text) for i in task.constraints)
+            texts = " and ".join(repr(self.spec.statements[i].text) for i in trial.constraints)
             raise RuntimeError(
-                f"Trial {task.trial} of {task.model!r} crashed on {self.size(task.fraction):,} "
+                f"Trial {trial.number} of {trial.model!r} crashed on {self.size(trial.fraction):,} "
                 f"rows, under {texts}. {type(error).__name__}: {error}"
             ) from error
 
-    def _run(self, task: Task) -> list[Record]:
+    def _run(self, trial: Trial) -> list[Record]:
         # Nothing about the model or the constraint may enter here: all must see the same draw.
-        entropy = [self.settings.seed, task.trial, *task.fraction.as_integer_ratio()]
+        entropy = [self.spec.seed, trial.number, *trial.fraction.as_integer_ratio()]
         rng = np.random.default_rng(entropy)
         seed = int(rng.integers(2**31))
-        positions = rng.integers(self.data.pool, size=self.size(task.fraction))
-        reasons = {index: self._lack(positions, index) for index in task.constraints}
+        positions = rng.integers(self.pool_size, size=self.size(trial.fraction))
+        reasons = {index: self._lack(positions, index) for index in trial.constraints}
         found: dict[int, Record] = {}
         seconds = 0.0
         if usable := [index for index, reason in reasons.items() if not reason]:
             start = time.perf_counter()
             try:
-                outputs = self._train(self.learners[task.model], positions, usable[0], seed)
+                outputs = self._train(self.learners[trial.model], positions, usable[0], seed)
             except NoSolution as failure:
                 outputs = None
                 reasons |= dict.fromkeys(usable, str(failure))
@@ -118,54 +122,66 @@ class Study:
             for index, reason in reasons.items()
         ]
 
-    def _lack(self, positions: Array, index: int) -> str | None:
+    def _lack(self, positions: NDArray[Any], index: int) -> str | None:
         """Why a draw cannot be trained on."""
-        rows = self.pool.rows.take(positions)
-        classes, positive = np.unique(rows.labels), self.data.target.positive
-        one_sided = len(classes) < 2 or (positive is not None and positive not in classes)
-        if len(positions) < 2 or (rows.target.classes and one_sided):
+        task, codes = self.pool.task, self.pool.codes[positions]
+        lacks_positive = task.positive is not None and task.positive not in codes
+        if len(positions) < 2 or lacks_positive or not task.can_learn(codes):
             return "too few rows"
         # A model certified on the groups of its draw would promise less than the pool asks.
         for variable in self.pool.constraints[index].variables:
-            if not variable.rows.group.mask[rows.profiles].any():
+            if not variable.rows.group.mask[self.pool.profiles[positions]].any():
                 return f"no rows with {variable.rows.group}"
         return None
 
-    def _train(self, learner: Learner, positions: Array, index: int, seed: int) -> Array:
-        table, rows = self.data.table.take(positions), self.pool.rows.take(positions)
-        constraint, delta = self.pool.constraints[index], self.settings.deltas[index]
+    def _train(self, learner: Learner, positions: NDArray[Any], index: int, seed: int) -> Any:
+        pool, delta = self.pool, self.spec.deltas[index]
+        given = pool.data.take(positions), positions, pool, self.data.X, self._select
         try:
-            return learner.outputs(self.data, Draw(table, rows.profiles, seed, constraint, delta))
+            return learner.predict(Draw(*given, pool.constraints[index], delta, seed))
         except ConstraintError:  # It resolves on the pool, so the draw lacks a value that it names.
             raise NoSolution("no rows with a value that the constraint names") from None
         except ValueError as error:
-            counts = np.unique(rows.labels, return_counts=True)[1]
-            fewest = counts.min() if rows.target.classes else len(positions)
+            sizes = pool.task.stratum_sizes(pool.codes[positions])
+            fewest = sizes[sizes > 0].min()
             if fewest < _FEW_ROWS and _NEEDS_ROWS.search(str(error)):
                 raise NoSolution("too few rows for the estimator") from None
             raise
 
-    def _judge(self, outputs: Array, indices: list[int], seed: int) -> dict[int, Record]:
-        shared = {"returned": True, "performance": self._performance(outputs, seed), "reason": ""}
+    def _judge(self, predictions: Any, indices: list[int], seed: int) -> dict[int, Record]:
+        pooled, held = predictions[: self.pool_size], predictions[self.pool_size :]
+        shared = {"returned": True, "performance": self._performance(held, seed), "reason": ""}
         records = {index: dict(shared) for index in indices}
-        for suffix, truth in (("", self.pool), ("_held_out", self.held_out)):
+        for suffix, truth, part in (("", self.pool, pooled), ("_held_out", self.held_out, held)):
             for index in indices:
                 constraint = truth.constraints[index]
-                value = truth.value(constraint, outputs)
-                broken = None if truth.empty(constraint) else is_broken(constraint, value)
+                value = truth.value(constraint, part)
+                # A value on the limit meets the constraint. An undefined one (0/0) does not.
+                met = constraint.sign * (value - constraint.limit) <= 1e-12
+                broken = None if truth.empty(constraint) else not met
                 if self.violation:
-                    excess = truth.call(self.violation, outputs, seed, constraint=constraint.text)
+                    excess = _call(self.violation, truth, part, seed, constraint=constraint.text)
                     broken = not float(excess) <= 0
                 records[index] |= {f"violated{suffix}": broken, f"value{suffix}": value}
         return records
 
-    def _performance(self, outputs: Array, seed: int) -> float:
+    def _performance(self, held: Any, seed: int) -> float:
         if callable(self.performance):
-            return float(self.held_out.call(self.performance, outputs, seed))
+            return float(_call(self.performance, self.held_out, held, seed))
         assert self.held_out.objective is not None
-        return self.held_out.value(self.held_out.objective, outputs)
+        return self.held_out.value(self.held_out.objective, held)
 
     def _unsolved(self, reason: str | None) -> Record:
         verdicts = dict.fromkeys(("returned", "violated", "violated_held_out"), False)
         values = dict.fromkeys(("value", "value_held_out"), np.nan)
         return verdicts | values | {"performance": self.fallback, "reason": reason}
+
+
+def _call(function: Any, truth: Population, predictions: Any, seed: int, **more: Any) -> Any:
+    """Call the user's `function(y_true, y_pred)`, with the extras that it asks for by name."""
+    task, data, outputs = truth.task, truth.data, truth.task.encode(predictions)
+    groups = pd.DataFrame(data.sensitive) if data.sensitive else None
+    more |= {"X": data.X, "sensitive_features": groups, "chances": task.chances(outputs)}
+    decided = task.decode(outputs, np.random.default_rng([seed, len(outputs)]))
+    wanted = more.keys() & inspect.signature(function).parameters
+    return function(task.decode(truth.codes), decided, **{name: more[name] for name in wanted})

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbound._types import Array
+from fairbound.core.types import Array
 
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 LISTS = ("in", "not in")
@@ -88,37 +88,19 @@ class Condition:
             return f"{self.column.name} {self.operator} [{shown}]"
         return f"{self.column.name}{self.operator}{shown}"
 
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """The rows that meet every condition. Equal groups are one object, so identity compares."""
-
-    conditions: tuple[Condition, ...]
-    mask: Array
-
-    def __str__(self) -> str:
-        return ", ".join(map(str, self.conditions)) or "all rows"
-
-    def excludes(self, other: "Group") -> bool:
-        """Whether the conditions alone, whatever the data, keep a row from being in both."""
-        return any(
-            _contradict(mine, theirs)
-            for mine in self.conditions
-            for theirs in other.conditions
-            if mine.column is theirs.column
-        )
-
-
-def _contradict(first: Condition, second: Condition) -> bool:
-    if first.operator == second.operator == "=":
-        return first.operand != second.operand
-    # A value that meets both, if there is one, is a named value, or next to one, or unnamed.
-    codes, numbers = [-1], [math.nan]
-    for condition in (first, second):
-        for item in condition.operand:
-            ordered = condition.operator in _ORDER
-            number = item if ordered else as_number(condition.column.values[item])
-            codes += [-1 if ordered else item, -1, -1]
-            numbers += [number, *np.nextafter(number, [-math.inf, math.inf])]
-    probes = np.array(codes), np.array(numbers)
-    return not (first.holds(*probes) & second.holds(*probes)).any()
+    def excludes(self, other: "Condition") -> bool:
+        """Whether no value at all meets both."""
+        if self.column is not other.column:
+            return False
+        if self.operator == other.operator == "=":
+            return self.operand != other.operand
+        # A value that meets both, if there is one, is a named value, or next to one, or unnamed.
+        codes, numbers = [-1], [math.nan]
+        for condition in (self, other):
+            for item in condition.operand:
+                ordered = condition.operator in _ORDER
+                number = item if ordered else as_number(condition.column.values[item])
+                codes += [-1 if ordered else item, -1, -1]
+                numbers += [number, *np.nextafter(number, [-math.inf, math.inf])]
+        probes = np.array(codes), np.array(numbers)
+        return not (self.holds(*probes) & other.holds(*probes)).any()

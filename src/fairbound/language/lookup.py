@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from fairbound._words import choices, listing
-from fairbound.language.groups import LISTS, Column, Condition, Group, Profiles, as_number, matches
+from fairbound.core.tree import Group
+from fairbound.language.groups import LISTS, Column, Condition, Profiles, as_number, matches
 from fairbound.language.syntax import Clause
+from fairbound.words import choices, listing
 
 MAX_GROUPS = 100
 BANDING = (
@@ -20,8 +21,8 @@ BANDING = (
 class NotFound(Exception):
     """A name cannot be resolved. The caller, who has the constraint's text, points at `at`."""
 
-    def __init__(self, at: int, message: str) -> None:
-        self.at, self.message = at, message
+    def __init__(self, at: int, message: str, code: str = "unresolved") -> None:
+        self.at, self.message, self.code = at, message, code
 
 
 def find(literal: str, values: Sequence[Any], *, at: int, where: str) -> int:
@@ -81,7 +82,7 @@ class GroupFinder:
     def _check_count(self, count: int, clause: Clause) -> None:
         if count > MAX_GROUPS:
             message = f"This makes {count:,} groups, past the limit of {MAX_GROUPS}. {BANDING}"
-            raise NotFound(clause.at, message)
+            raise NotFound(clause.at, message, "past-limit")
 
     def _alternatives(self, clause: Clause) -> list[Condition]:
         if clause.operator not in ("", *LISTS):

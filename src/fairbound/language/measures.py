@@ -6,10 +6,10 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from fairbound._types import Array, Limits
+from fairbound.core.errors import Code
+from fairbound.core.tree import Loss, Rate
+from fairbound.core.types import Array, Limits
 from fairbound.language.parser import NAMED_FORMS
-
-TAIL = 0.1  # The share of rows that CVaRSQE averages.
 
 
 @dataclass(frozen=True)
@@ -42,38 +42,11 @@ class Measure:
     def __post_init__(self) -> None:
         low, high = self.limits
         if not callable(self.function) or not -1e50 < low < high < 1e50:
-            raise ValueError(
+            raise Code.BAD_MEASURE(
                 "A Measure needs a function(y_true, y_pred, X) and finite limits=(low, high) "
-                f"with low < high; got {self.function!r} and {self.limits!r}."
+                f"with low < high; got {self.function!r} and {self.limits!r}.",
+                "measures",
             )
-
-
-@dataclass(frozen=True)
-class Rate:
-    """A classification measure.
-
-    `value(label, decision, *classes)` works on class codes. `among` picks the rows whose label,
-    or decision, is (True) or is not (False) the first class. A rate among decisions is the
-    `quotient` of two plain ones.
-    """
-
-    words: str
-    value: Callable[..., Any]
-    among: tuple[Literal["label", "decision"], bool] | None = None
-    classes: tuple[int, ...] = (1,)
-    reads_labels: bool = True
-    quotient: tuple[str, str] | None = None
-
-
-@dataclass(frozen=True)
-class Loss:
-    """A regression measure: `value(label, prediction)`, and its limits given theirs."""
-
-    words: str
-    value: Callable[[Array, Array], Array]
-    limits: Callable[[Limits, Limits], Limits]
-    reads_labels: bool = True
-    tail: bool = False
 
 
 def _error(y: Limits, p: Limits) -> Limits:
@@ -156,10 +129,13 @@ def check_measures(measures: Mapping[str, Measure] | None) -> dict[str, Measure]
     """Check the user's own measures, and their names."""
     for name, measure in (measures or {}).items():
         if not isinstance(measure, Measure):
-            raise ValueError(f"measures[{name!r}] must be a Measure(function, limits=(low, high)).")
+            raise Code.BAD_MEASURE(
+                f"measures[{name!r}] must be a Measure(function, limits=(low, high)).", "measures"
+            )
         if not str(name).isidentifier() or name in _RESERVED:
-            raise ValueError(
+            raise Code.BAD_MEASURE(
                 f"{name!r} cannot name a measure. Use letters, digits and underscores, and a "
-                "name that the constraint language does not have already."
+                "name that the constraint language does not have already.",
+                "measures",
             )
     return dict(measures or {})

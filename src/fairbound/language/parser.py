@@ -7,8 +7,8 @@ from typing import Any
 from lark import Lark, Token, Transformer_NonRecursive, UnexpectedInput, v_args
 from lark.exceptions import VisitError
 
-from fairbound.language.errors import ConstraintError, error_at
-from fairbound.language.syntax import Call, Clause, Reference, Spread, Statement, Syntax
+from fairbound.core.errors import ConstraintError
+from fairbound.language.syntax import Call, Clause, Reference, Spread, Statement, Syntax, error_at
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 50
@@ -81,11 +81,12 @@ def parse(text: str) -> Statement:
     ['sex', 'age']
     """
     if not isinstance(text, str):
-        raise ConstraintError(f"A constraint must be a string, not {text!r}. {_EXAMPLE}")
+        raise ConstraintError("syntax", f"A constraint must be a string, not {text!r}. {_EXAMPLE}")
     if len(text) > MAX_LENGTH:
         raise ConstraintError(
+            "past-limit",
             f"The constraint has {len(text):,} characters, past the limit of {MAX_LENGTH:,}. "
-            "Give several shorter constraints, or use gap(...) over all groups."
+            "Give several shorter constraints, or use gap(...) over all groups.",
         )
     return _parse(text)
 
@@ -105,10 +106,10 @@ def _parse(text: str) -> Statement:
         token = getattr(error, "token", None)
         if token is not None and token.type == "$END":
             message = f"The constraint ends early: a value or a bracket is missing. {_EXAMPLE}"
-            raise error_at(text, len(text.rstrip()), message) from None
+            raise error_at("syntax", text, len(text.rstrip()), message) from None
         at = error.pos_in_stream or 0
         message = f"The constraint cannot be read at {text[at]!r}. {_HINTS.get(text[at], _EXAMPLE)}"
-        raise error_at(text, at, message) from None
+        raise error_at("syntax", text, at, message) from None
     return statement
 
 
@@ -137,7 +138,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
     def _checked(self, node: Call | Spread) -> Syntax:
         if _depth(node) > MAX_DEPTH:
             message = f"The constraint is nested more than {MAX_DEPTH} levels deep. Simplify it."
-            raise error_at(self.text, node.at, message)
+            raise error_at("past-limit", self.text, node.at, message)
         return node
 
     def _call(self, name: str, at: int, *operands: Syntax) -> Syntax:
@@ -161,14 +162,14 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
 
     def number(self, token: Token) -> float:
         if not math.isfinite(float(token)):
-            raise error_at(self.text, _at(token), "This number is too large.")
+            raise error_at("past-limit", self.text, _at(token), "This number is too large.")
         return float(token)
 
     def function(self, name: Token, *operands: Syntax) -> Syntax:
         several = name in ("min", "max")
         if several != (len(operands) > 1):
             wanted = "two or more values" if several else "one value"
-            raise error_at(self.text, _at(name), f"{name}(...) takes {wanted}.")
+            raise error_at("syntax", self.text, _at(name), f"{name}(...) takes {wanted}.")
         return self._call(str(name), _at(name), *operands)
 
     def spread(self, form: Token, inner: Syntax, clauses: tuple[Clause, ...]) -> Syntax:
@@ -180,7 +181,9 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         if name == "e" and not classes and not clauses:
             return math.e
         if name in NAMED_FORMS:
-            raise error_at(self.text, _at(name), f"{name} needs a column, as in {name}(sex).")
+            raise error_at(
+                "syntax", self.text, _at(name), f"{name} needs a column, as in {name}(sex)."
+            )
         return Reference(_stem(name, classes), classes or (), clauses or (), _at(name))
 
     def short(

@@ -3,21 +3,31 @@
 import itertools
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
-from fairbound._types import Limits
-from fairbound._words import choices, listing
-from fairbound.language.arithmetic import evaluate
+from fairbound.core.arithmetic import evaluate
+from fairbound.core.errors import ConstraintError
+from fairbound.core.tree import (
+    Constraint,
+    Domain,
+    Group,
+    Loss,
+    Node,
+    Operation,
+    Rate,
+    RowSet,
+    Scope,
+    Variable,
+)
 from fairbound.language.describe import describe
-from fairbound.language.errors import ConstraintError, error_at
-from fairbound.language.groups import Group, Profiles
+from fairbound.language.groups import Profiles
 from fairbound.language.lookup import BANDING, GroupFinder, NotFound, find
-from fairbound.language.measures import MEASURES, Loss, Measure, Rate
+from fairbound.language.measures import MEASURES, Measure
 from fairbound.language.parser import NAMED_FORMS
-from fairbound.language.syntax import Call, Reference, Spread, Statement, Syntax
-from fairbound.language.tree import Constraint, Node, Operation, RowSet, Scope, Variable
+from fairbound.language.syntax import Call, Reference, Spread, Statement, Syntax, error_at
+from fairbound.words import choices, listing
 
 MAX_NODES = 100_000
 
@@ -30,14 +40,15 @@ def class_words(target: str | None, label: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Target:
-    """What is predicted: one of `classes` or, where that is None, a number within `limits`."""
+class Target(Domain):
+    """What is predicted, as far as the names in a constraint depend on it."""
 
     name: str | None = None
-    classes: Sequence[Any] | None = None
     positive: int | None = None
-    limits: Limits = (-math.inf, math.inf)
     measures: Mapping[str, Measure] = field(default_factory=dict)
+
+    kind: ClassVar[str]
+    measure_type: ClassVar[type[Rate | Loss]]
 
     def words(self, code: int) -> str:
         assert self.classes is not None
@@ -60,9 +71,11 @@ class Resolver:
             left = self._node(statement.left, self.groups.everyone)
             right = self._node(statement.right, self.groups.everyone)
         except NotFound as error:
-            raise error_at(statement.text, error.at, error.message) from None
+            raise error_at(error.code, statement.text, error.at, error.message) from None
         if isinstance(left, float) and isinstance(right, float):
-            raise ConstraintError(f"{statement.text!r} has no measure in it, such as PR or ERR.")
+            raise ConstraintError(
+                "syntax", f"{statement.text!r} has no measure in it, such as PR or ERR."
+            )
 
         sign = -1 if statement.operator == ">=" else 1
         first, second = (describe(s, self._class_words) for s in (statement.left, statement.right))
@@ -98,7 +111,7 @@ class Resolver:
         self._nodes += nodes
         if self._nodes > MAX_NODES:
             message = f"Spelled out, this has more than {MAX_NODES:,} terms, the limit. {BANDING}"
-            raise NotFound(at, message)
+            raise NotFound(at, message, "past-limit")
 
     def _spread(self, spread: Spread, within: Group) -> Node:
         groups = [
@@ -130,19 +143,14 @@ class Resolver:
         return _difference(*(self._variable("Mean_Error", (), group) for group in groups))
 
     def _measure(self, reference: Reference) -> Rate | Loss | Measure:
-        name, classification = reference.name, self.target.classes is not None
-        known: dict[str, Rate | Loss | Measure] = {**MEASURES, **self.target.measures}
+        name, target = reference.name, self.target
+        known: dict[str, Rate | Loss | Measure] = {**MEASURES, **target.measures}
+        usable = [n for n, m in known.items() if isinstance(m, target.measure_type | Measure)]
         if name not in known:
-            usable = [
-                n for n, m in known.items() if not isinstance(m, Loss if classification else Rate)
-            ]
-            forms = list(NAMED_FORMS) if classification else []
-            fix = choices(name, forms + usable)
+            fix = choices(name, [*(NAMED_FORMS if "PR" in usable else ()), *usable])
             raise NotFound(reference.at, f"There is no measure or function {name!r}. {fix}")
-        if isinstance(known[name], Loss if classification else Rate):
-            task = "classification" if classification else "regression"
-            other = "regression" if classification else "classification"
-            raise NotFound(reference.at, f"{name} is a measure for {other}, and this is {task}.")
+        if name not in usable:
+            raise NotFound(reference.at, f"{name} is not a measure for {target.kind}.")
         return known[name]
 
     def _classes(self, reference: Reference) -> tuple[int, ...]:
@@ -159,7 +167,7 @@ class Resolver:
             raise NotFound(
                 at,
                 f"{name} needs a class, as the labels are {listing(labels)}. Write "
-                f"{name}_[{labels[-1]}], or set pos_label (--positive) to the class meant.",
+                f"{name}_[{labels[-1]}], or set `pos_label` to the class meant.",
             )
         return (self.target.positive,)
 
@@ -170,10 +178,10 @@ class Resolver:
         key = name, classes, group
         if key in self._made:
             return self._made[key]
-        measure = self.target.measures.get(name) or MEASURES[name]
+        measure = MEASURES.get(name)
         scope, quotient, limits = None, None, (0.0, 1.0)
-        if isinstance(measure, Measure):
-            limits = measure.limits
+        if measure is None:
+            limits = self.target.measures[name].limits
         elif isinstance(measure, Loss):
             limits = measure.limits(self.target.limits, self.target.limits)
         else:

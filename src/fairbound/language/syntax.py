@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from fairbound.core.errors import ConstraintError
+
 
 @dataclass(frozen=True)
 class Clause:
@@ -72,14 +74,16 @@ class Statement:
         """Every all-group form in the statement."""
         return [node for node in _walk(self.left, self.right) if isinstance(node, Spread)]
 
+    def column_clauses(self) -> list[Clause]:
+        """The clauses that name a column, and not just a value of the first sensitive one."""
+        nodes = (n for n in _walk(self.left, self.right) if isinstance(n, Reference | Spread))
+        return [c for n in nodes for c in n.clauses if c.operator or not getattr(n, "short", False)]
+
     def columns(self) -> list[str | None]:
         """The columns that the statement names. None stands for the first sensitive column."""
-        names: list[str | None] = []
-        for node in _walk(self.left, self.right):
-            short = isinstance(node, Reference) and node.short
-            if isinstance(node, Reference | Spread):
-                names += [None if short and not c.operator else c.name for c in node.clauses]
-            if isinstance(node, Reference) and node.name == "MED_MF":
+        names: list[str | None] = [clause.name for clause in self.column_clauses()]
+        for node in self.references():
+            if node.name == "MED_MF" or (node.short and not all(c.operator for c in node.clauses)):
                 names.append(None)
         return list(dict.fromkeys(names))
 
@@ -91,3 +95,10 @@ def _walk(*nodes: Syntax) -> Iterator[Syntax]:
             yield from _walk(*node.operands)
         elif isinstance(node, Spread):
             yield from _walk(node.inner)
+
+
+def error_at(code: str, text: str, at: int, message: str) -> ConstraintError:
+    """Build an error that shows the constraint with a caret under position `at`."""
+    start = max(0, at - 60)
+    shown = "".join(c if c.isprintable() else " " for c in text[start : at + 60])
+    return ConstraintError(code, f"{message}\n    {shown}\n    {' ' * (at - start)}^")

@@ -1,1 +1,1 @@
-"""The safety test, which alone carries the promise. It sees arrays, and no training code."""
+"""An address that the manual of 0.1.0 gives."""

@@ -1,0 +1,220 @@
+"""Confidence intervals for a mean, and predictions of them for candidate selection."""
+
+import hashlib
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairbound.checks import bad_setting, check_choice, check_share, check_whole
+from fairbound.core.bounds.inequality import Inequality, moments
+from fairbound.core.bounds.registry import INEQUALITIES
+from fairbound.core.errors import Code
+from fairbound.core.types import Floats, Limits
+
+# Beyond these sizes, squares of the values would overflow or vanish.
+_LARGEST, _NARROWEST = 1e100, 1e-100
+
+
+def confidence_interval(
+    values: ArrayLike,
+    delta: float = 0.05,
+    inequality: str = "auto",
+    sides: str = "both",
+    limits: Limits = (0, 1),
+    random_state: int = 0,
+) -> tuple[float, float]:
+    """Bound the mean of the population that the values were drawn from.
+
+    Parameters
+    ----------
+    values : array-like of shape (n,)
+        Independent draws. Too few give the widest interval, which is `limits`.
+    delta : float
+        Allowed probability that the interval misses the mean.
+    inequality : {"auto", "gaffke", "betting", "bernstein", "hoeffding", "t-test"}
+        The method. The t-test is approximate; the others hold at every sample size.
+    sides : {"both", "lower", "upper"}
+        Which ends to bound. One side gets the whole of `delta`, and the other end is the limit.
+    limits : (float, float)
+        The range of every value that the population can produce. Never take it from the sample.
+        Only the t-test accepts infinite limits.
+    random_state : int
+        With a hash of the values, seeds the shuffle that the betting bound needs.
+
+    Returns
+    -------
+    low, high : float
+
+    Examples
+    --------
+    >>> low, high = confidence_interval([1] * 20 + [0] * 80)
+    >>> round(low, 3), round(high, 3)
+    (0.127, 0.292)
+    """
+    array, delta, method, limits = _check(values, delta, inequality, sides, limits)
+    seed = check_whole("random_state", random_state)
+    methods = [method]
+    if method.ordered:
+        # Sorted values give the hash only a few counts, so the shuffle is no fresh draw. A bound
+        # that reads no order must then agree; that can only widen the interval.
+        array, methods = _shuffle(array, seed), [method, INEQUALITIES["gaffke"]]
+    low, high = limits
+    if sides != "upper":
+        low = -_upper(methods, -array, delta, (-limits[1], -limits[0])) + 0.0
+    if sides != "lower":
+        high = _upper(methods, array, delta, limits)
+    # After an unlucky shuffle the two betting bounds can cross. Swapping them only widens each.
+    return min(low, high), max(low, high)
+
+
+def doubled_interval(
+    values: ArrayLike,
+    n_safety: int,
+    delta: float = 0.05,
+    inequality: str = "auto",
+    sides: str = "both",
+    limits: Limits = (0, 1),
+) -> tuple[float, float]:
+    """Predict the safety test's interval from candidate values, at twice its expected width.
+
+    This is a heuristic for candidate selection and guarantees nothing.
+
+    Parameters
+    ----------
+    values : array-like of shape (n,)
+        The values on the candidate rows.
+    n_safety : int
+        How many values the safety test will have.
+    delta, inequality, sides, limits
+        As for `confidence_interval`.
+
+    Returns
+    -------
+    low, high : float
+
+    Examples
+    --------
+    >>> low, high = doubled_interval([0, 1] * 50, 400, inequality="hoeffding", sides="upper")
+    >>> low, round(high, 3)
+    (0.0, 0.622)
+    """
+    array, delta, method, limits = _check(values, delta, inequality, sides, limits)
+    n_safety = check_whole("n_safety", n_safety)
+    return _predict(array, (n_safety, n_safety), delta, method, sides, limits)
+
+
+def two_term_interval(
+    values: ArrayLike,
+    n_safety: int,
+    delta: float = 0.05,
+    inequality: str = "auto",
+    sides: str = "both",
+    limits: Limits = (0, 1),
+) -> tuple[float, float]:
+    """Predict the safety test's interval as the candidate set's margin plus the safety set's.
+
+    This is a heuristic for candidate selection and guarantees nothing. It is more cautious than
+    `doubled_interval` when the candidate set is the smaller one.
+
+    The arguments and the result are those of `doubled_interval`.
+
+    Examples
+    --------
+    >>> low, high = two_term_interval([0, 1] * 50, 400, inequality="hoeffding", sides="upper")
+    >>> low, round(high, 3)
+    (0.0, 0.684)
+    """
+    array, delta, method, limits = _check(values, delta, inequality, sides, limits)
+    sizes = len(array), check_whole("n_safety", n_safety)
+    return _predict(array, sizes, delta, method, sides, limits)
+
+
+def _check(
+    values: ArrayLike, delta: float, inequality: str, sides: str, limits: Limits
+) -> tuple[Floats, float, Inequality, Limits]:
+    """Check the shared arguments. The delta returned is the share of one side."""
+    check_choice("sides", sides, ("both", "lower", "upper"))
+    method = INEQUALITIES[check_choice("inequality", inequality, INEQUALITIES)]
+    limits = _check_limits(limits, method)
+    share = check_share("delta", delta) / (2 if sides == "both" else 1)
+    return _check_values(values, limits), share, method, limits
+
+
+def _upper(methods: list[Inequality], values: Floats, delta: float, limits: Limits) -> float:
+    """The highest of the methods' upper bounds."""
+    upper = -np.inf
+    for method in methods:
+        if not method.below(values, upper, delta=delta, limits=limits):
+            upper = max(upper, method.upper(values, delta=delta, limits=limits))
+    return upper
+
+
+def _shuffle(values: Floats, seed: int) -> Floats:
+    # The hash stands in for a fresh draw: one fixed permutation is not random on sorted input.
+    fingerprint = int.from_bytes(hashlib.sha256(values.tobytes()).digest())
+    return np.random.default_rng([seed, fingerprint]).permutation(values)
+
+
+def _predict(
+    values: Floats,
+    sizes: tuple[int, int],
+    delta: float,
+    method: Inequality,
+    sides: str,
+    limits: Limits,
+) -> tuple[float, float]:
+    """Widen the mean by the sum of the margins predicted for two sample sizes."""
+    if len(values) < 2 or 0 in sizes:
+        return limits
+    bottom, top = limits
+    _, mean, std = moments(values, None)
+    rooms = [[mean - bottom], [top - mean]]
+    margins = method.margin(std=std, n=sizes, room=rooms, span=top - bottom, delta=delta)
+    low, high = np.clip(mean + margins.sum(axis=1) * [-1, 1], bottom, top).tolist()
+    return bottom if sides == "upper" else low, top if sides == "lower" else high
+
+
+def _check_limits(limits: Limits, inequality: Inequality) -> Limits:
+    """Return the limits as floats, in order and finite where the inequality needs that."""
+    try:
+        bottom, top = map(float, limits)
+    except (TypeError, ValueError):
+        bottom = top = math.nan
+    huge = any(_LARGEST < abs(end) < math.inf for end in (bottom, top))
+    if not bottom <= top or huge or 0 < top - bottom < _NARROWEST:
+        wanted = f"(lowest, highest), at most {_LARGEST} in size and at least {_NARROWEST} apart"
+        raise bad_setting("limits", wanted, limits)
+    if inequality.distribution_free and not math.isfinite(top - bottom):
+        raise bad_setting("limits", "finite, for any inequality but the approximate t-test", limits)
+    return bottom, top
+
+
+def _check_values(values: ArrayLike, limits: Limits) -> Floats:
+    """Return the values as one row of finite floats within the limits."""
+    try:
+        if np.iscomplexobj(values) or np.ma.is_masked(values):
+            raise TypeError("some are complex or masked")
+        array = np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError) as error:
+        raise Code.BAD_VALUE(
+            f"values must be real numbers, with none missing: {error}.", "values"
+        ) from None
+    if array.ndim != 1:
+        raise Code.BAD_SHAPE(
+            f"values must be one-dimensional, but have the shape {array.shape}.", "values"
+        )
+    valid = (array >= max(limits[0], -_LARGEST)) & (array <= min(limits[1], _LARGEST))
+    if valid.all():
+        return array
+    position = int(valid.argmin())
+    found = f"The value at position {position} is {array[position]}"
+    if not abs(array[position]) <= _LARGEST:
+        raise Code.BAD_VALUE(
+            f"{found}. Remove or replace missing, infinite and enormous values.", "values"
+        )
+    raise Code.BAD_VALUE(
+        f"{found}, outside the limits {limits}. Set limits to the range that the population can "
+        "produce, not the range of this sample.",
+        "values",
+    )

@@ -1,0 +1,49 @@
+"""Checks of single settings, which every layer but the core shares."""
+
+from collections.abc import Collection, Iterable
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from fairbound.core.errors import Code, InputError
+from fairbound.words import choices, listing
+
+
+def bad_setting(name: str, wanted: str, value: Any) -> InputError:
+    return Code.BAD_SETTING(f"`{name}` must be {wanted}; got {value!r}.")
+
+
+def check_choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
+    if not any(value is option or (np.isscalar(value) and value == option) for option in allowed):
+        raise bad_setting(name, f"one of {listing(allowed)}", value)
+    return value
+
+
+def check_share(name: str, value: Any) -> float:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise bad_setting(name, "a number strictly between 0 and 1", value)
+    return float(value)
+
+
+def check_whole(name: str, value: Any, *, least: int = 0, most: int = 2**32 - 1) -> int:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, Integral)
+        or not least <= int(value) <= most
+    ):
+        raise bad_setting(name, f"a whole number from {least} to {most:,}", value)
+    return int(value)
+
+
+def as_tuple(given: Any) -> tuple[Any, ...]:
+    """A setting that may be None, one item or several."""
+    several = isinstance(given, Iterable) and not isinstance(given, str)
+    return () if given is None else tuple(given) if several else (given,)
+
+
+def check_keys(given: Iterable[str], allowed: Collection[str]) -> None:
+    for key in given:
+        if key not in allowed:
+            message = f"There is no setting {key!r}. {choices(key, sorted(allowed))}"
+            raise Code.BAD_SETTING(message, key)

@@ -1,0 +1,94 @@
+"""Turn a function into a command: groups of options, --help in sections, and an exit status."""
+
+import functools
+import inspect
+import os
+import sys
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import is_dataclass
+from typing import Any, get_args
+
+import typer
+from typer.core import TyperCommand, TyperOption
+
+from fairbound.cli.console import OPTIONS, note, plain_warnings
+
+BAD_INPUT, CRASH, CLOSED_PIPE = 2, 3, 141
+
+
+class Command(TyperCommand):
+    """Plain help, as typer's own panels take twice as long to start."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
+        for parameter in self.get_params(ctx):
+            title = "Options" if isinstance(parameter, TyperOption) else "Arguments"
+            if record := parameter.get_help_record(ctx):
+                title = getattr(parameter, "rich_help_panel", None) or title
+                sections.setdefault(title, []).append(record)
+        for title, records in sections.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+
+def as_command(function: Callable[..., int]) -> Callable[..., None]:
+    """Spell out each parameter that is a dataclass as its fields, and exit with the result."""
+    signature = inspect.signature(function)
+    groups = {
+        name: parameter.annotation
+        for name, parameter in signature.parameters.items()
+        if is_dataclass(parameter.annotation)
+    }
+
+    def run(typed: dict[str, Any]) -> int:
+        for name, group in groups.items():
+            typed[name] = group(**{key: typed.pop(key) for key in group.__annotations__})  # type: ignore[operator]
+        return function(**typed)
+
+    @functools.wraps(function)
+    def command(**typed: Any) -> None:
+        raise typer.Exit(_status(lambda: run(typed)))
+
+    parameters = [
+        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for name, parameter in signature.parameters.items()
+        for each in (_fields(groups[name]) if name in groups else [parameter])
+    ]
+    for parameter in parameters:
+        # Until typer has read the option, its first name stands in the place of its default.
+        if isinstance(name := get_args(parameter.annotation)[1].default, str):
+            OPTIONS[parameter.name] = name.partition("/")[0]
+    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def _fields(group: Any) -> Iterator[inspect.Parameter]:
+    for parameter in inspect.signature(group).parameters.values():
+        get_args(parameter.annotation)[1].rich_help_panel = group.__doc__
+        yield parameter
+
+
+def _status(work: Callable[[], int]) -> int:
+    try:
+        with plain_warnings():
+            status = work()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python would flush standard output again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except OSError as error:
+        note(
+            f"Error: {error.strerror}: {error.filename!r}." if error.filename else f"Error: {error}"
+        )
+        return BAD_INPUT
+    except ValueError as error:
+        note(f"Error: {error}")
+        return BAD_INPUT
+    except Exception:
+        note(f"{traceback.format_exc()}fairbound crashed. Please report the lines above.")
+        return CRASH
+    return status

@@ -1,0 +1,119 @@
+"""Results go to standard output, and all else to standard error. Text stays text."""
+
+import re
+import sys
+import threading
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import Any, TextIO
+
+import fairbound
+from fairbound.cli.options import Showing
+from fairbound.words import printable
+
+# By parameter. Each command adds its own options.
+OPTIONS = {
+    "y": "--target",
+    "y_true": "--target",
+    "y_pred": "--prediction",
+    "safety_rows": "--split",
+}
+_MENTION = re.compile(r"`(\w+)(?:=([^`\s]+))?`")
+_LONG = 2.0  # Seconds after which a step is mentioned in a log.
+
+
+def _as_option(mention: re.Match[str]) -> str:
+    """A parameter, which the library names in backticks, as it is typed here."""
+    name, value = mention[1], (mention[2] or "").strip("'")
+    if name not in OPTIONS:
+        return mention[0]
+    if value == "False":
+        return OPTIONS[name].replace("--", "--no-")
+    return f"{OPTIONS[name]} {'' if value == 'True' else value.replace('None', 'none')}".rstrip()
+
+
+def say(text: str) -> None:
+    """Print a result."""
+    _write(text, sys.stdout)
+
+
+def note(text: str) -> None:
+    """Print something that is not the result."""
+    _write(text, sys.stderr)
+
+
+def _write(text: str, stream: TextIO) -> None:
+    text = "\n".join(map(printable, _MENTION.sub(_as_option, text).split("\n")))
+    encoding = stream.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+
+
+@contextmanager
+def step(doing: str) -> Iterator[None]:
+    """Show work in progress. Whatever it prints, as a verbose model does, is not the result."""
+    with _progress(doing), redirect_stdout(sys.stderr):
+        yield
+
+
+@contextmanager
+def _progress(doing: str) -> Iterator[None]:
+    """A spinner with a clock on a terminal, and in a log one line."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+        columns = SpinnerColumn(), TextColumn(doing, markup=False), TimeElapsedColumn()
+        console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+        with Progress(*columns, console=console, transient=True) as progress:
+            progress.add_task(doing, total=None)
+            yield
+        return
+    timer = threading.Timer(_LONG, note, [f"{doing}..."])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+@contextmanager
+def plain_warnings() -> Iterator[None]:
+    """Show each warning once, without the line of code that raised it."""
+    seen = set()
+
+    def show(message: Warning | str, *where: Any, **more: Any) -> None:
+        if (text := str(message).strip()) not in seen:
+            seen.add(text)
+            note(f"Warning: {text}")
+
+    with warnings.catch_warnings(action="always"):
+        for for_programmers in (DeprecationWarning, FutureWarning, ImportWarning, ResourceWarning):
+            warnings.simplefilter("ignore", for_programmers)
+        warnings.showwarning = show
+        yield
+
+
+def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work, an output that would overwrite an input or another output."""
+    taken = list(inputs)
+    for path in filter(None, outputs):
+        fairbound.tables.check_output(path, taken)
+        taken.append(path)
+
+
+def show(result: Any, showing: Showing) -> None:
+    """Print a certificate or a forecast."""
+    if showing.json:
+        print(result.to_json())
+    else:
+        say(str(result))
+
+
+def write_report(showing: Showing, *subject: Any) -> None:
+    """Write the report on a model and its table, a certificate or a forecast, if it is wanted."""
+    if showing.report is not None:
+        with step("Writing the report"):
+            fairbound.make_report(*subject).save(showing.report)
+        note(f"Wrote the report to {showing.report}.")

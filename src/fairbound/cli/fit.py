@@ -1,0 +1,106 @@
+"""fairbound fit"""
+
+import ast
+import warnings
+from pathlib import Path
+from typing import Annotated, Any
+
+import fairbound
+from fairbound.cli.app import Data, command
+from fairbound.cli.console import check_outputs, note, say, show, step, write_report
+from fairbound.cli.options import (
+    Question,
+    Reading,
+    Showing,
+    Testing,
+    TrainingOptions,
+    option,
+    typed,
+)
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+
+@command(
+    'fairbound fit adult.csv --target outcome --positive ">50K" --out adult.model \\',
+    '    --constraint "demographic_parity(sex) <= 0.1"',
+    "fairbound fit cards.csv --target default --model tree --set max_depth=8 --dry-run \\",
+    '    --constraint "equalized_odds(sex) <= 0.1" --minimize "5*FN + FP"',
+    "fairbound fit grades.csv --target grade --y-range 0 20 --report grades.html \\",
+    '    --constraint "gap(Mean_Error, sex) <= 2"',
+)
+def fit(
+    table: Data,
+    question: Question,
+    training: TrainingOptions,
+    testing: Testing,
+    showing: Showing,
+    reading: Reading,
+    out: Annotated[
+        Path | None, option("--out", "MODEL", "Save the model, if it is certified.")
+    ] = None,
+    dry_run: Annotated[
+        bool, option("--dry-run", None, "Forecast the outcome from the training rows alone.")
+    ] = False,
+) -> int:
+    """Train a model and certify it.
+
+    The promise is for one attempt on a table, so try limits and models with --dry-run first.
+    """
+    check_outputs([out, showing.report], [table, testing.safety, testing.split, reading.metadata])
+    if training.safety_fraction is not None and (testing.safety or testing.split):
+        message = "`safety_fraction` excludes `safety` and `split`. Give one of them."
+        raise fairbound.Code.CONFLICTING_SETTINGS(message)
+    settings = question.settings() | typed(training, but=("model", "settings"))
+    spec = fairbound.Spec(**settings)
+    recipe = fairbound.Recipe.of(spec, **question.roles(reading))
+    with step("Reading the table"):
+        name, inner = training.model, dict(map(_setting, training.settings or ()))
+        model = fairbound.make_estimator(spec, name, **inner)
+        data = recipe.read(table, **vars(testing))
+    model.set_params(**data.settings)
+    if dry_run:
+        with step("Forecasting from the training rows"):
+            forecast = model.forecast(data)
+        show(forecast, showing)
+        note("\nThis was a dry run: no model was written, and no attempt was spent.")
+        write_report(showing, forecast)
+        return 0
+
+    with step(f"Fitting and testing on {len(data.y):,} rows"):
+        warnings.simplefilter("ignore", fairbound.OutcomeWarning)
+        passed = model.fit(data).certificate_.passed
+    if passed and out is not None:
+        fairbound.save(model, out)
+    show(model.certificate_, showing)
+    if passed and training.model == "tree" and not showing.json:
+        say(f"\nRules\n{fairbound.tree_rules(model)}")
+    note(f"\n{_outcome(model.certificate_, out)}")
+    write_report(showing, model, data)
+    return 0 if passed else 1
+
+
+def _setting(text: str) -> tuple[str, object]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise fairbound.Code.BAD_SETTING(
+            f"--set takes a model setting, such as max_depth=8; got {text!r}."
+        )
+    try:
+        return key, ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError):
+        return key, _WORDS.get(value.lower(), value)
+
+
+def _outcome(certificate: Any, out: Path | None) -> str:
+    if certificate.passed and out is not None:
+        return f"Wrote the model to {out}."
+    if certificate.passed:
+        return "The model was not saved. The same command with --out MODEL gives it again."
+    earlier = f" The file {out} is from an earlier fit." if out and out.is_file() else ""
+    if certificate.is_untrained:
+        return f"No model was written.{earlier} You may change the constraints and fit again."
+    return (
+        f"No model was written.{earlier}\nThe promise is for one attempt: k fits on the same rows "
+        "promise only k times delta.\nTry limits and models with --dry-run, which spends none."
+    )

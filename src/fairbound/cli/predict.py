@@ -1,0 +1,91 @@
+"""fairbound predict"""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import fairbound
+from fairbound.cli.app import Data, Model, command
+from fairbound.cli.console import check_outputs, note, step
+from fairbound.cli.options import Reading, option, typed
+from fairbound.words import counted, listing, printable
+
+
+@command(
+    "fairbound predict loans.model applicants.csv",
+    "fairbound predict loans.model applicants.xlsx --keep id --scores --out decisions.csv",
+)
+def predict(
+    path: Model,
+    data: Data,
+    reading: Reading,
+    out: Annotated[
+        Path | None, option("--out", "FILE", "Write here, and not to standard output.")
+    ] = None,
+    scores: Annotated[
+        bool, option("--scores", None, "Add the scores behind decisions. They are not certified.")
+    ] = False,
+    keep: Annotated[
+        list[str] | None, option("--keep", "COL", "Copy a column of DATA. Repeatable.")
+    ] = None,
+) -> int:
+    """Apply a certified model to a table.
+
+    Writes CSV with a row for each row of DATA, in order. Its last column is the prediction.
+    """
+    import pandas as pd
+
+    check_outputs([out], [path, data, reading.metadata])
+    if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
+        raise fairbound.Code.BAD_OUTPUT(
+            f"Predictions are written as CSV, so --out cannot end in {out.suffix}."
+        )
+    with step("Reading the model and the table"):
+        model = fairbound.load(path)
+        if model.certificate_.constraints and not model.certificate_.passed:
+            note(f"The model in {path} was not certified, so it makes no predictions.")
+            return 1
+        if scores and not hasattr(model, "classes_"):
+            raise fairbound.Code.CONFLICTING_SETTINGS(
+                "--scores is for classes. This model's prediction is itself a number."
+            )
+        X = fairbound.read_for_predict(model, data, **typed(reading))
+        parts = [_kept(data, reading, keep)] if keep else []
+    with step(f"Predicting {len(X):,} rows"):
+        parts += [pd.DataFrame(_scores(model, X))] if scores else []
+        result = pd.concat([*parts, pd.DataFrame({"prediction": model.predict(X)})], axis=1)
+    if result.columns.has_duplicates:
+        clash = listing(result.columns[result.columns.duplicated()])
+        raise fairbound.Code.BAD_OUTPUT(
+            f"The output has its own column {clash}. Rename the one to --keep."
+        )
+    if out is None and sys.stdout.isatty():
+        result = result.map(lambda cell: printable(cell) if isinstance(cell, str) else cell)
+        result = result.rename(columns=printable)
+    fairbound.tables.write_predictions(result, out)
+    if out is not None:
+        note(f"Wrote {counted(len(result), 'prediction')} to {out}.")
+    return 0
+
+
+def _kept(data: Path, reading: Reading, names: list[str]) -> Any:
+    dialect = fairbound.tables.Dialect(**typed(reading, but=["metadata"]))
+    kept = fairbound.tables.read_table(
+        data, only=names, verbatim=names, metadata=reading.metadata, dialect=dialect
+    )
+    return kept[list(dict.fromkeys(names))]
+
+
+def _scores(model: Any, X: Any) -> Any:
+    """A higher score favours the label in its column's name. Two labels share one column."""
+    labels, scores = [str(label) for label in model.classes_], model.decision_function(X)
+    if scores.ndim == 2:
+        columns = {f"score_{label}": scores[:, i] for i, label in enumerate(labels)}
+    elif model.certificate_.positive == labels[0]:
+        columns = {f"score_{labels[0]}": -scores}
+    else:
+        columns = {f"score_{labels[1]}": scores}
+    if model.randomized:
+        chances = model.predict_proba(X)
+        columns |= {f"chance_{label}": chances[:, i] for i, label in enumerate(labels)}
+    return columns

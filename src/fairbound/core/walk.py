@@ -1,0 +1,91 @@
+"""Put rules to the test on the safety rows, in a fixed order."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+
+from fairbound.core.bounds.inequality import Inequality
+from fairbound.core.evidence import Evidence, Outputs, best_cutoff
+from fairbound.core.plan import Plan
+from fairbound.core.safety import SafetyTest, last_to_pass
+from fairbound.core.split import Split
+from fairbound.core.types import Array
+
+_BLOCK = 1_000_000  # Safety rows copied out of the table at once.
+_SAMPLE = 10_000  # Candidate rows that fix a cut-off.
+
+
+class Reader(Protocol):
+    """The fitted models. What they say about each row is worked out once, for all rules."""
+
+    def read(self, X: Any) -> Array: ...
+
+
+class Rule(Protocol):
+    """Turns a reading into outputs, each from its own row alone."""
+
+    @property
+    def output_range(self) -> Array:
+        """Rows of chances that every output is a mixture of, or the least and greatest number."""
+
+    def decide(self, reading: Array) -> Array:
+        """Class codes, rows of class probabilities, or numbers."""
+
+    def score(self, reading: Array) -> Array:
+        """How strongly each class is favoured; in regression, the prediction before clipping."""
+
+
+def apply_rule(rule: Rule, reading: Array) -> Array:
+    """A rule's outputs, kept to its range. The test and `predict` must both take them from here."""
+    outputs, ends = rule.decide(reading), rule.output_range
+    if ends.ndim == 1:
+        return np.asarray(outputs.clip(*ends))
+    low, high = ends.min(axis=0), ends.max(axis=0)
+    if outputs.ndim == 2:
+        within = ((low - 1e-13 <= outputs) & (outputs <= high + 1e-13)).all(axis=1)
+        return outputs if within.all() else np.where(within[:, None], outputs, ends[0])
+    return outputs if high.all() else np.where(high[outputs] > 0, outputs, high.argmax())
+
+
+class HeldOut:
+    """The safety rows of a split, as one fitted model reads them."""
+
+    def __init__(self, split: Split[Any], reader: Reader, plans: Sequence[Plan]) -> None:
+        self.split, self.reader, self.plans = split, reader, plans
+        blocks = np.array_split(split.safety, 1 + len(split.safety) // _BLOCK)
+        parts = [reader.read(split.table.features(block)) for block in blocks]
+        stack = sparse.vstack if sparse.issparse(parts[0]) else np.concatenate
+        self.reading = parts[0] if len(parts) == 1 else stack(parts)
+        self._own = split.table.own_values(split.safety)
+
+    def evidence(self, rule: Rule) -> Evidence:
+        """What a rule does on the safety rows."""
+        tails = {v: 0.0 for plan in self.plans for v in plan.constraint.variables if v.tail}
+        if tails:  # A cut-off for CVaRSQE must be fixed on candidate rows, never on safety rows.
+            some = self.split.training.take(slice(_SAMPLE))
+            seen = Evidence(some.rows, Outputs(apply_rule(rule, self.reader.read(some.X))))
+            tails = {variable: best_cutoff(seen.values(variable)) for variable in tails}
+        return self.of_outputs(apply_rule(rule, self.reading), rule.output_range, tails)
+
+    def of_outputs(self, outputs: Array, ends: Array | None = None, tails: Any = ()) -> Evidence:
+        return Evidence(self.split.tested, Outputs(outputs, ends, self._own(outputs), dict(tails)))
+
+
+class Outcome(NamedTuple):
+    """The last rule to pass, or else the first, which failed; and its test."""
+
+    rule: Rule
+    test: SafetyTest
+    passed: bool
+
+
+def walk(held_out: HeldOut, rules: Sequence[Rule], inequality: Inequality) -> Outcome:
+    """Test the rules in order, each on every constraint, until one fails."""
+
+    def test(rule: Rule) -> Outcome:
+        test = SafetyTest(held_out.evidence(rule), inequality)
+        return Outcome(rule, test, all(map(test.passes, held_out.plans)))
+
+    return last_to_pass(map(test, rules), lambda outcome: outcome.passed) or test(rules[0])

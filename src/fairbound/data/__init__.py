@@ -1,0 +1,1 @@
+"""Tables as users hand them over: their columns, their identity, and what is withheld."""

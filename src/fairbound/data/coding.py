@@ -1,0 +1,132 @@
+"""Code labels and groups as small integers."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbound.core.errors import Code
+from fairbound.core.types import Array, Limits
+from fairbound.data.frames import factorize, same_digits
+from fairbound.language.groups import Column, Profiles
+from fairbound.words import listing
+
+# Also what converting to text makes of a missing value. "None" and "NA" may be real answers.
+_BLANK = {"", "nan", "NaN", "<NA>", "NaT"}
+
+
+def code_values(column: "pd.Series[Any]", what: str) -> tuple[Array, list[Any]]:
+    """Each row's position among the sorted distinct values, and those values."""
+    if column.dtype.kind == "c":
+        raise Code.BAD_VALUE(f"Complex data not supported: {what} must hold real numbers or text.")
+    codes, found = factorize(column)
+    if isinstance(found, pd.CategoricalIndex):
+        found = found.astype(found.categories.dtype)
+    if found.dtype.kind in "iuf" and codes.min(initial=0) == 0:  # There may be a million numbers.
+        numbers, ranks = np.unique(found.to_numpy(), return_inverse=True)
+        # pandas has no index of half precision, and would hand back single.
+        numbers = same_digits(numbers.astype(np.float16) if column.dtype == np.float16 else numbers)
+        return ranks.astype(np.min_scalar_type(-len(numbers) - 1))[codes], numbers.tolist()
+    values = [v.item() if isinstance(v, np.generic) else v for v in found.tolist()]
+    blank = [i for i, v in enumerate(values) if isinstance(v, str) and v.strip() in _BLANK]
+    if blank or (len(codes) and codes.min() < 0):
+        missing = np.flatnonzero(np.isin(codes, [-1, *blank]))
+        raise Code.MISSING_VALUE(
+            f"{what} is missing (empty or NaN) in {len(missing):,} row(s), first in row "
+            f"{missing[0] + 1:,}, counting from 1. Fill in or remove those rows."
+        )
+    return recode(codes, values)
+
+
+def recode(codes: Array, values: Sequence[Any]) -> tuple[Array, list[Any]]:
+    """Sort the values, merge equal ones, and change the codes to match."""
+    distinct = sorted(set(values), key=lambda value: (isinstance(value, str), value))
+    position = {value: index for index, value in enumerate(distinct)}
+    smallest = np.min_scalar_type(-len(distinct) - 1)
+    return np.array([position[value] for value in values], smallest)[codes], distinct
+
+
+def code_groups(column: "pd.Series[Any]", name: str) -> tuple[Array, list[Any]]:
+    """Code a sensitive column. Stray spaces make no new group, and letter case is not guessed."""
+    codes, values = code_values(column, f"The group column {name!r}")
+    if not values or not isinstance(values[-1], str):  # Text sorts last.
+        return codes, values
+    stripped = [value.strip() if isinstance(value, str) else value for value in values]
+    if stripped != values:
+        codes, values = recode(codes, stripped)
+    spellings: dict[str, list[Any]] = {}
+    for value in values:
+        spellings.setdefault(str(value).casefold(), []).append(value)
+    for alike in spellings.values():
+        if len(alike) > 1:
+            raise Code.AMBIGUOUS(
+                f"The group column {name!r} has the values {listing(alike)}, which differ only by "
+                "letter case or type. Give each group one spelling."
+            )
+    return codes, values
+
+
+def combine(columns: Sequence[Array], rows: int) -> tuple[Array, Array]:
+    """Number the combinations of codes in sorted order; also give one row that has each."""
+    joint, size = np.zeros(rows, np.intp), 1
+    for codes in columns:
+        width = int(codes.max(initial=0)) + 1
+        joint = joint * width + codes if size > 1 else codes
+        size *= width
+        if size > max(rows, 1000):
+            distinct, joint = np.unique(joint, return_inverse=True)
+            size = len(distinct)
+        joint = joint.astype(np.intp, copy=False)
+    example = np.full(size, -1)
+    example[joint] = np.arange(rows)
+    occurs = example >= 0
+    return (joint if occurs.all() else (occurs.cumsum() - 1)[joint]), example[occurs]
+
+
+def code_profiles(
+    sensitive: Mapping[str, "pd.Series[Any]"],
+    *,
+    used: Sequence[str],
+    known: Sequence[str],
+    rows: int,
+    counts: Array | None = None,
+) -> tuple[Array, Profiles]:
+    """Each row's profile: its combination of values in the columns that constraints use."""
+    coded = {name: code_groups(sensitive[name], name) for name in sensitive if name in used}
+    profile, example = combine([codes for codes, _ in coded.values()], rows)
+    columns = {
+        name: Column(name, values, codes[example]) for name, (codes, values) in coded.items()
+    }
+    sizes = np.bincount(profile, counts).astype(np.int64)
+    return profile, Profiles(columns, sizes, list(sensitive), known)
+
+
+def as_numbers(column: "pd.Series[Any]", what: str, limits: Limits) -> Array:
+    """A column of finite numbers within the limits."""
+    if column.dtype.kind == "c":
+        raise Code.BAD_VALUE(f"Complex data not supported: {what} must hold real numbers.")
+    numbers = in_own_precision(column)
+    with np.errstate(over="ignore"):
+        low, high = np.array(limits, numbers.dtype)
+    wrong = np.flatnonzero(~(np.isfinite(numbers) & (low <= numbers) & (numbers <= high)))
+    if len(wrong):
+        row = wrong[0]
+        problem = "which is missing (NaN), infinite or not a number. Fill in or remove such rows"
+        if np.isfinite(numbers[row]):
+            problem = (
+                f"outside the range ({limits[0]:g}, {limits[1]:g}). `y_range` must "
+                "cover every value that the population could have"
+            )
+        raise Code.BAD_VALUE(f"{what} has {column.iloc[row]} in row {row + 1:,}, {problem}.")
+    return np.asarray(numbers, float).clip(*limits)
+
+
+def in_own_precision(column: "pd.Series[Any]") -> Array:
+    """A column as floats that are no wider than it had, with NaN for what is no number.
+
+    A limit is compared in that precision: in single precision, 0.7 is a little under the double.
+    """
+    numbers = pd.to_numeric(column, errors="coerce")
+    kind = np.dtype(getattr(numbers.dtype, "numpy_dtype", getattr(numbers.dtype, "type", float)))
+    return numbers.to_numpy(kind if kind.kind == "f" else float, na_value=np.nan)

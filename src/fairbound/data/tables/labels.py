@@ -1,0 +1,164 @@
+"""From a column and what the user typed to labels and the positive one among them."""
+
+from __future__ import annotations
+
+import math
+import operator
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbound.core.errors import Code
+from fairbound.data.tables.columns import MISSING, NO_NUMBER, TextColumn, as_written, spelling
+from fairbound.data.tables.numbers import BadValue, Notation, check_units, to_number, to_numbers
+from fairbound.data.tables.text import KEEPS_TYPES, fold, tidy
+from fairbound.words import listing
+
+_CONDITION = re.compile(r"(>=|<=|==|!=|>|<|=)\s*(.+)")
+_COMPARISONS: dict[str, tuple[Callable[[Any, float], Any], str]] = {
+    ">=": (operator.ge, "<"),
+    "<=": (operator.le, ">"),
+    ">": (operator.gt, "<="),
+    "<": (operator.lt, ">="),
+    "==": (operator.eq, "!="),
+    "=": (operator.eq, "!="),
+    "!=": (operator.ne, "=="),
+}
+
+
+def labels_from(
+    column: pd.Series[Any], positive: str | None, *, decimal: str | None = None
+) -> tuple[pd.Series[Any], object | None]:
+    """Find the positive label that a user typed, or make labels from a condition.
+
+    Parameters
+    ----------
+    column : pandas.Series
+        Labels, or numbers to compare. Missing values stay missing.
+    positive : str or None
+        A label, matched by text, then by number, then in any letter case. If it is none of the
+        labels, a condition such as ``">= 3"``.
+    decimal : {".", ","}, optional
+        The decimal mark of numbers that are held as text.
+
+    Returns
+    -------
+    labels : pandas.Series
+        `column` itself, or for a condition the condition's text and its opposite.
+    positive : object or None
+        The positive label as it stands in `labels`. None if none was typed, unless the labels
+        are the words true and false.
+
+    Examples
+    --------
+    >>> labels, positive = labels_from(pd.Series([3.5, 2.0]), ">=3")
+    >>> labels.tolist(), positive
+    (['>= 3', '< 3'], '>= 3')
+    >>> labels_from(pd.Series([0, 1]), "1.0")[1]
+    1
+    """
+    distinct = column.dropna().drop_duplicates()
+    if positive is None:
+        words = {fold(label): label for label in distinct.head(3) if isinstance(label, str)}
+        return column, words["true"] if words.keys() == {"true", "false"} else None
+    typed, labels = tidy(positive), distinct.tolist()
+    condition = _CONDITION.fullmatch(typed)
+    # No number is spelled like a condition, and there may be a million to compare.
+    spelled_like = [] if condition and pd.api.types.is_numeric_dtype(column) else labels
+    for key in (str, fold) if math.isnan(_number(typed)) else (str, _number, fold):
+        wanted = key(typed)
+        found = [label for label in spelled_like if key(str(label)) == wanted]
+        if len(found) > 1:
+            raise Code.AMBIGUOUS(
+                f"{typed!r} matches the labels {listing(found)}. Type one exactly."
+            )
+        if found:
+            return column, found[0]
+    if not condition or math.isnan(limit := _number(condition[2])):
+        raise Code.BAD_SETTING(
+            f"The label {typed!r} is not in column {column.name!r}. Use one of "
+            f"{listing(labels, most=12)}, or for numbers a condition such as '>= 3'."
+        )
+    compare, opposite = _COMPARISONS[condition[1]]
+    numbers = numbers_from(column, decimal=decimal)
+    # A label that starts with "=" would be a formula in a spreadsheet.
+    yes, no = (f"{sign} {condition[2]}".lstrip("= ") for sign in (condition[1], opposite))
+    codes = np.where(numbers.isna(), -1, compare(numbers, limit))
+    return _like(column, TextColumn([no, yes], codes).spread([no, yes])), yes
+
+
+def is_condition(positive: str | None) -> bool:
+    """Tell whether a positive label, as typed, compares with a number: ">= 3", but not ">50K"."""
+    condition = _CONDITION.fullmatch(tidy(positive or ""))
+    return condition is not None and not math.isnan(_number(condition[2]))
+
+
+def respelled(column: pd.Series[Any], *, like: pd.Series[Any]) -> pd.Series[Any]:
+    """Spell text labels as another column does, with a warning if any was spelled differently.
+
+    Neither column may spell one label in two ways, so no two labels become one.
+
+    Examples
+    --------
+    >>> with warnings.catch_warnings(action="ignore"):
+    ...     respelled(pd.Series([">50K.", "other"]), like=pd.Series([">50K"])).tolist()
+    ['>50K', 'other']
+    """
+    known, own = (
+        {spelling(label): label for label in labels.unique() if isinstance(label, str)}
+        for labels in (like, column)
+    )
+    changes = {label: known[key] for key, label in own.items() if known.get(key, label) != label}
+    if not changes:
+        return column
+    warnings.warn(
+        f"Reading {listing(changes, most=5)} in column {column.name!r} as "
+        f"{listing(changes.values(), most=5)}.",
+        stacklevel=2,
+    )
+    return column.map(lambda label: changes.get(label, label))
+
+
+def join_labels(first: pd.Series[Any], second: pd.Series[Any]) -> pd.Series[Any]:
+    """Join the labels or groups of two files, spelled as in the first."""
+    parts = first, respelled(second, like=first)
+    if all(map(pd.api.types.is_numeric_dtype, parts)):
+        return pd.concat(parts, ignore_index=True)
+    text = np.concatenate([part.astype(str).to_numpy(object) for part in parts])
+    try:
+        return pd.Series(as_written(TextColumn.of(text)), name=first.name)
+    except BadValue as bad:
+        raise Code.AMBIGUOUS(
+            f"In column {first.name!r} of the two files, {bad.value!r} {bad.problem}"
+        ) from None
+
+
+def numbers_from(column: pd.Series[Any], *, decimal: str | None = None) -> pd.Series[Any]:
+    """Return as floats a column that was read as written, such as a regression's target."""
+    if pd.api.types.is_numeric_dtype(column):
+        return column if column.dtype.kind == "f" and KEEPS_TYPES.get() else column.astype(float)
+    text = column.astype(object).where(column.notna(), "").astype(str)
+    cells = TextColumn.of(text.to_numpy(object)).without(MISSING | NO_NUMBER)
+    try:
+        numbers = to_numbers(cells.values, Notation.of(decimal))
+        if (unread := np.isnan(numbers)).any():
+            raise BadValue(cells.values[unread.argmax()], "is not one. Correct or remove it.")
+        check_units(cells.values)
+    except BadValue as bad:
+        raise Code.BAD_VALUE(
+            f"Column {column.name!r} must hold numbers, but {bad.value!r} {bad.problem}"
+        ) from None
+    return _like(column, cells.spread(numbers, float))
+
+
+def _like(column: pd.Series[Any], values: pd.Series[Any]) -> pd.Series[Any]:
+    values.index, values.name = column.index, column.name
+    return values
+
+
+def _number(text: str) -> float:
+    return to_number(text, ".")

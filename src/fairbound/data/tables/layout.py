@@ -1,0 +1,148 @@
+"""Finding the table in the first lines of a text file.
+
+DuckDB's sniffer is not used: where a row has too many cells, it may take every row before it
+for a title and skip them without a word.
+"""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from fairbound.data.tables.dialect import Dialect
+from fairbound.data.tables.numbers import Notation, fitting_marks
+from fairbound.data.tables.text import fold, tidy
+from fairbound.words import listing
+
+HEAD_LINES = 200  # The header is looked for among this many lines.
+
+
+class Row(NamedTuple):
+    """The cells of one record, with the first and last line that it takes."""
+
+    first: int
+    last: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a file's table is and how it is written."""
+
+    separator: str
+    header: list[str]
+    skip: int
+    """The number of lines before the data."""
+    notation: Notation
+
+
+def split_rows(lines: Iterator[str], separator: str) -> Iterator[Row]:
+    """Yield the records that hold anything."""
+    reader, first = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
+    for cells in reader:
+        row = Row(first, reader.line_num, [tidy(cell) for cell in cells])
+        first = row.last + 1
+        if row.filled:
+            yield row
+
+
+def find_layout(
+    head: list[str], dialect: Dialect, names: Collection[str], columns: Sequence[str] | None
+) -> Layout:
+    """Find the separator and the header in `head`, the first lines of a file.
+
+    `names` are expected in the header. `columns` stand in for it if there is none.
+    """
+    wanted = {fold(name) for name in columns or names}
+    # A comma comes last, to lose a tie: it also occurs in numbers.
+    splits = {s: list(split_rows(iter(head), s)) for s in dialect.separator or "\t;|,"}
+    separator = max(splits, key=lambda s: _evidence(splits[s], wanted))
+    rows = splits[separator]
+    if not rows:
+        raise ValueError("it is empty.")
+    if dialect.header_line:
+        header = _row_at(rows, dialect.header_line)
+    elif columns and max(_found(row, wanted) for row in rows) <= len(columns) / 2:
+        header = _stand_in(rows, columns)
+    else:
+        header = _header_row(rows, wanted)
+    body = [row for row in rows if row.first > header.last]
+    if body and set(body[0].cells) == {"", "-"}:
+        raise ValueError(f"line {body[0].first} looks like a row of units, not data. Remove it.")
+    cells = header.cells
+    if body and not any(cells[(width := _usual_width(body)[0]) :]):
+        cells = cells[:width]
+    return Layout(separator, cells, header.last, _notation(body, separator, dialect))
+
+
+def _found(row: Row, wanted: set[str]) -> int:
+    return len(wanted.intersection(map(fold, row.cells))) if wanted else 0
+
+
+def _usual_width(rows: list[Row]) -> tuple[int, int]:
+    """Return the commonest number of cells, one being a last resort, and its count."""
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    return max(widths.items(), key=lambda item: item[::-1], default=(1, 0))
+
+
+def _evidence(rows: list[Row], wanted: set[str]) -> tuple[int, int]:
+    return max((_found(row, wanted) for row in rows), default=0), _usual_width(rows)[1]
+
+
+def _row_at(rows: list[Row], line: int) -> Row:
+    for row in rows:
+        if row.first == line:
+            return row
+    raise ValueError(f"`header_line` is {line}, but no row near the top starts on that line.")
+
+
+def _header_row(rows: list[Row], wanted: set[str]) -> Row:
+    """Return the first row about as full as the table, or a likelier one with wanted names."""
+    width = _usual_width(rows)[0]
+    fullest = max(row.filled for row in rows if len(row.cells) == width)
+    # The corner above a column of row numbers is often empty.
+    full = next(row for row in rows if row.filled + (not row.cells[0]) >= 0.75 * fullest)
+    named = max([full, *rows], key=lambda row: _found(row, wanted))
+    found = _found(named, wanted)
+    # One name that many rows hold is a value, and taking it for the header would drop rows.
+    singled_out = found > 1 or sum(_found(row, wanted) for row in rows) == 1
+    if named.first < full.first and (named.filled > 1 or _has_number(full)):
+        return named
+    if singled_out and (named is full or (named.first > full.first and not _has_number(named))):
+        return named
+    if _has_number(full):
+        raise ValueError(
+            f"line {full.first} looks like data, not column names: {listing(full.cells, most=6)}. "
+            "Add a header, give Toolkit `metadata`, or set `header_line`."
+        )
+    return full
+
+
+def _has_number(row: Row) -> bool:
+    return any(map(fitting_marks, row.cells))
+
+
+def _stand_in(rows: list[Row], columns: Sequence[str]) -> Row:
+    """Return `columns` as a header just above the first row that is not a title."""
+    row = next((row for row in rows if row.filled > 1 or _has_number(row)), rows[0])
+    if len(row.cells) < len(columns) or any(row.cells[len(columns) :]):
+        raise ValueError(
+            f"line {row.first} has {len(row.cells)} cells, but the metadata names "
+            f"{len(columns)} columns. Give the metadata of this file, or add a header."
+        )
+    return Row(row.first - 1, row.first - 1, list(columns))
+
+
+def _notation(body: list[Row], separator: str, dialect: Dialect) -> Notation:
+    if dialect.decimal:
+        return Notation.of(dialect.decimal)
+    marked = {cell for row in body for cell in row.cells if "," in cell or "." in cell}
+    proven = {marks for marks in map(fitting_marks, marked) if len(marks) == 1}
+    if proven == {"."} or (proven == {","} and separator != ","):
+        return Notation(usual=min(proven), trust_points=proven == {"."} or separator != ";")
+    return Notation(trust_points=separator != ";" and "," not in proven)

@@ -1,0 +1,109 @@
+"""Writing results without losing a file."""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pandas as pd
+
+from fairbound.core.errors import Code
+from fairbound.data.tables.text import StrPath
+
+
+@contextmanager
+def atomic_path(path: StrPath) -> Iterator[Path]:
+    """Give a temporary path that replaces `path` once the block ends without an error.
+
+    The temporary path has the same name, so writers that go by the suffix work. A file that is
+    replaced keeps its permissions, and a link keeps pointing at it.
+
+    Parameters
+    ----------
+    path : path
+        The file to write. A device or pipe, such as ``/dev/null``, is written directly.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "result.txt"
+    >>> with atomic_path(path) as temporary:
+    ...     _ = temporary.write_text("done")
+    >>> path.read_text()
+    'done'
+    """
+    if _is_device(path):
+        yield Path(path)
+        return
+    target = Path(path).resolve()
+    with TemporaryDirectory(prefix=".fairbound-", dir=target.parent) as folder:
+        temporary = Path(folder, Path(path).name)
+        yield temporary
+        if target.exists():
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
+
+
+def check_output(path: StrPath, inputs: Iterable[StrPath | None]) -> None:
+    """Raise ValueError if `path` is no place for an output. Call it before the work starts.
+
+    Parameters
+    ----------
+    path : path
+        The file to be written.
+    inputs : iterable of path or None
+        Files that must survive, other outputs included. None is ignored.
+
+    Examples
+    --------
+    >>> check_output("data.csv", ["./data.csv"])
+    Traceback (most recent call last):
+    fairbound.core.errors.InputError: The output 'data.csv' would overwrite './data.csv'. ...
+    """
+    target, shown = Path(path).resolve(), repr(str(path))
+    for other in filter(None, inputs):
+        linked = target.exists() and Path(other).exists() and target.samefile(other)
+        if linked or target == Path(other).resolve():
+            raise Code.BAD_OUTPUT(
+                f"The output {shown} would overwrite {str(other)!r}. Choose another name."
+            )
+    if target.is_dir():
+        raise Code.BAD_OUTPUT(f"The output {shown} is a folder. Give the name of a file.")
+    if not target.parent.is_dir():
+        raise Code.BAD_OUTPUT(f"The folder of the output {shown} does not exist. Create it first.")
+    if not _is_device(path) and not os.access(target.parent, os.W_OK):
+        raise Code.BAD_OUTPUT(f"The folder of the output {shown} is read-only. Choose another.")
+
+
+def _is_device(path: StrPath) -> bool:
+    return Path(path).exists() and not Path(path).is_file()
+
+
+def write_predictions(frame: pd.DataFrame, path: StrPath | None) -> None:
+    """Write a table as UTF-8 CSV, with every label exactly as it is.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        Written without its index.
+    path : path or None
+        None means standard output. A name that ends in ``.gz`` is compressed.
+
+    Examples
+    --------
+    >>> write_predictions(pd.DataFrame({"prediction": ["007", ">50K"]}), None)
+    prediction
+    007
+    >50K
+    """
+    if path is None:
+        # Bytes where possible: the locale's encoding may lack a label's letters.
+        sys.stdout.flush()
+        frame.to_csv(getattr(sys.stdout, "buffer", sys.stdout), index=False, lineterminator="\n")
+        return
+    with atomic_path(path) as temporary:
+        frame.to_csv(temporary, index=False, lineterminator="\n")

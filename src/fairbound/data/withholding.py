@@ -1,0 +1,96 @@
+"""Keep sensitive columns, and columns that merely recode them, from the estimator."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from fairbound.core.errors import Code
+from fairbound.core.types import Array
+from fairbound.data.recodings import find_recodings
+from fairbound.words import choices, listing
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of X at `fit`, and the positions of those that the estimator gets."""
+
+    names: tuple[Any, ...]
+    used: tuple[int, ...]
+    framed: bool
+    dropped: tuple[int, ...] = ()
+
+    def labels(self, *, used: bool) -> tuple[str, ...]:
+        places = (
+            self.used if used else sorted(set(range(len(self.names))) - {*self.used, *self.dropped})
+        )
+        return tuple(str(self.names[index]) for index in places)
+
+    def select(self, X: Any, *, owner: str = "the model") -> Any:
+        """The estimator's columns: by name from a DataFrame, and otherwise by position."""
+        if not self.names:
+            return X
+        wanted = [self.names[index] for index in self.used]
+        if self.framed and isinstance(X, pd.DataFrame):
+            present = X.columns.tolist()
+            if missing := sorted(set(wanted) - set(present), key=wanted.index):
+                raise Code.MISSING_COLUMN(
+                    f"The model needs the column(s) {listing(missing)}, which the data lacks. It "
+                    f"has {listing(present)}.",
+                    "X",
+                )
+            return X if present == wanted else X[wanted]
+        X = X.to_numpy() if isinstance(X, pd.DataFrame) else X
+        if X.ndim != 2:
+            raise Code.BAD_SHAPE(
+                f"X has shape {X.shape}. Reshape your data to one row per case.", "X"
+            )
+        if X.shape[1] not in (len(self.used), len(self.names)):
+            raise Code.BAD_SHAPE(
+                f"X has {X.shape[1]} features, but {owner} is expecting {len(self.names)} features "
+                "as input.",
+                "X",
+            )
+        if X.shape[1] == len(self.names) and self.used != tuple(range(len(self.names))):
+            X = X[:, list(self.used)]
+        elif list(self.used) != sorted(self.used):
+            X = X[:, np.argsort(np.argsort(self.used))]
+        if self.framed and not sparse.issparse(X):
+            return pd.DataFrame(X, columns=wanted).infer_objects()
+        return X
+
+
+def choose_columns(
+    X: Any, withheld: Mapping[str, "pd.Series[Any]"], candidates: Array, drop: Sequence[Any] = ()
+) -> Columns:
+    """Leave out `drop`, and the `withheld` columns with what recodes them on the candidate rows."""
+    if X.ndim != 2 and not drop:
+        return Columns((), (), framed=False)
+    framed = isinstance(X, pd.DataFrame)
+    names = (
+        X.columns.tolist()
+        if framed
+        else [f"x{index}" for index in range(np.prod(X.shape[1:2], dtype=int))]
+    )
+    places = {name: i for i, name in enumerate(names)} | (
+        {} if framed else {i: i for i in range(len(names))}
+    )
+    if absent := [name for name in drop if name not in places]:
+        message = f"`drop` has {absent[0]!r}, which is no column. {choices(str(absent[0]), names)}"
+        raise Code.MISSING_COLUMN(message)
+    dropped = tuple(sorted({places[name] for name in drop}))
+    keep = np.array([not framed or name not in withheld for name in names], bool)
+    keep[list(dropped)] = False
+    if withheld and keep.any() and len(candidates):
+        keep[find_recodings(X, np.flatnonzero(keep), list(withheld.values()), candidates)] = False
+    if not keep.any():
+        raise Code.BAD_SHAPE(
+            f"X has 0 feature(s) (shape={(X.shape[0], 0)}) while a minimum of 1 is required. "
+            "Sensitive columns and their recodings are withheld: add other columns, or set "
+            "`group_blind=False`.",
+            "X",
+        )
+    return Columns(tuple(names), tuple(np.flatnonzero(keep).tolist()), framed, dropped)

@@ -1,0 +1,53 @@
+"""Ready-made models, and estimators for any settings."""
+
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from fairbound.checks import as_tuple
+from fairbound.estimators.classifier import SeldonianClassifier
+from fairbound.estimators.regressor import SeldonianRegressor
+from fairbound.models.named import ready_model
+from fairbound.tasks.spec import Spec
+
+ESTIMATORS = {kind._task.kind: kind for kind in (SeldonianClassifier, SeldonianRegressor)}
+
+
+def make_estimator(spec: Spec, model: Any = None, /, **settings: Any) -> Any:
+    """The estimator for a `Spec`'s task, around a `model` of your own or a ready-made one.
+
+    Examples
+    --------
+    >>> make_estimator(Spec(constraints="Mean_Error <= 1"), "tree", max_depth=2).estimator[-1]
+    DecisionTreeRegressor(max_depth=2)
+    """
+    kind = spec.target.kind
+    made = ESTIMATORS[kind](ready_model(kind, model, settings) if isinstance(model, str) else model)
+    given = {
+        name: getattr(spec, name) for name in made.get_params(deep=False) if name != "estimator"
+    }
+    constraints = list(as_tuple(spec.constraints)) or None
+    return made.set_params(
+        **given | {"constraints": constraints, "minimize": spec.minimize or made.minimize}
+    )
+
+
+def named_model(name: str, *, regression: bool = False, **settings: Any) -> Pipeline:
+    """A pipeline that encodes text and missing values, and ends in the named model.
+
+    Parameters
+    ----------
+    name : {"boosted", "tree", "forest", "logistic", "linear"}
+        Histogram boosting, a tree of depth 5, 50 such trees, or a linear model, which is logistic
+        regression for classes and ridge regression for numbers.
+    regression : bool
+        Whether the target is a number.
+    **settings
+        Parameters of the final model, such as ``max_depth=8``.
+
+    Examples
+    --------
+    >>> named_model("tree", max_depth=3)[-1]
+    DecisionTreeClassifier(max_depth=3)
+    """
+    return ready_model("regression" if regression else "classification", name, settings)

@@ -1,0 +1,80 @@
+"""Word the two sides of a tree's split in the user's own columns and units."""
+
+import json
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from fairbound.models.tracing import Feature
+
+_PRECISION = float(np.finfo(np.float32).eps)  # Trees compare in single precision.
+_TINY = float(np.finfo(np.float32).tiny)
+
+
+@dataclass(frozen=True)
+class NodeTest:
+    """One test of a tree. Features up to `threshold` go left."""
+
+    feature: Feature
+    threshold: float
+    missing_left: bool
+
+    def goes_left(self, value: float) -> bool:
+        if math.isnan(value):
+            return self.missing_left
+        return float(np.float32(self.feature.scale * value + self.feature.shift)) <= self.threshold
+
+    def words(self, *, may_be_missing: bool) -> tuple[str, str]:
+        """The conditions for going left, and for going right."""
+        name = self.feature.name
+        if self.feature.levels is not None:
+            return self._by_category()
+        if math.isinf(self.threshold):
+            return f"{name} is not missing", f"{name} is missing"
+        cutoff = self._cutoff()
+        rising = self.feature.scale > 0
+        below, above = ("<=", ">") if self.goes_left(cutoff) == rising else ("<", ">=")
+        shown = _date(cutoff) if self.feature.date else f"{cutoff:.15g}"
+        signs = (below, above) if rising else (above, below)
+        sides = [f"{name} {sign} {shown}" for sign in signs]
+        if may_be_missing:
+            sides[0 if self.goes_left(self.feature.missing) else 1] += " (or missing)"
+        return sides[0], sides[1]
+
+    def _cutoff(self) -> float:
+        """The threshold in the column's units, with no digits that are only rounding error."""
+        feature, last = self.feature, np.float32(self.threshold)
+        if float(last) > self.threshold:
+            last = np.nextafter(last, np.float32(-np.inf))
+        edge = (float(last) + float(np.nextafter(last, np.float32(np.inf)))) / 2
+        exact = (edge - feature.shift) / feature.scale
+        size = max(abs(edge), 1.0 if feature.scalers else 0.0)
+        # However large the numbers, rounding must not carry the cut-off past a whole one.
+        noise = min(1.5 * _PRECISION * size / abs(feature.scale) + _TINY, 0.25)
+        rounded = (0.0, *(float(f"{exact:.{digits}g}") for digits in range(1, 18)))
+        return next(value for value in rounded if abs(value - exact) <= noise)
+
+    def _by_category(self) -> tuple[str, str]:
+        """List the categories that part ways with one never seen, so that it too is covered."""
+        feature = self.feature
+        rest = self.goes_left(feature.unseen)
+        levels = (feature.levels or {}).items()
+        listed = [_category(name) for name, value in levels if self.goes_left(value) != rest]
+        if self.goes_left(feature.missing) != rest:
+            listed.append("missing")
+        which = listed[0] if len(listed) == 1 else f"one of [{', '.join(listed)}]"
+        among, outside = f"{feature.name} is {which}", f"{feature.name} is not {which}"
+        return (outside, among) if rest else (among, outside)
+
+
+def _category(name: str) -> str:
+    """In quotes, where it could be taken for a part of the rule."""
+    bare = re.fullmatch(r"[\w.+-]+", name) and name not in ("missing", "not")
+    return name if bare else json.dumps(name, ensure_ascii=False)
+
+
+def _date(days: float) -> str:
+    return str(pd.Timestamp(round(days * 86_400), unit="s")).removesuffix(" 00:00:00")

@@ -1,0 +1,187 @@
+"""Refuse an estimator that is of the wrong kind, misreads columns, or looks across rows."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from fairbound.core.errors import Code
+from fairbound.core.walk import Reader
+from fairbound.data.frames import take
+from fairbound.data.withholding import Columns
+from fairbound.models.wrapping import active_steps, unwrap
+from fairbound.words import listing
+
+_SIGNS = ("monotonic_cst", "monotone_constraints")
+_ROW_BY_ROW = ("sklearn.", "lightgbm.", "xgboost.", "fairbound.models.")
+_EXCEPT = ("sklearn.dummy", "sklearn.frozen")
+_COMPARED_ROWS, _FEW = 1000, 20
+
+
+def check_estimator(estimator: Any, kind: str) -> None:
+    """Raise unless this is a classifier or a regressor, as `kind` asks, whose rows can be split."""
+    if not hasattr(estimator, "fit") or isinstance(estimator, type):
+        raise Code.BAD_ESTIMATOR(
+            f"estimator must be an instance of a scikit-learn {kind}, or None; got {estimator!r}. "
+            "Pass constraints by name, as constraints=...",
+            "estimator",
+        )
+    if not isinstance(estimator, BaseEstimator):
+        return
+    tags = get_tags(estimator)
+    if tags.estimator_type != kind and (tags.estimator_type or not hasattr(estimator, "predict")):
+        raise Code.BAD_ESTIMATOR(
+            f"Seldonian{kind.title()} needs a {kind}, and {estimator!r} is not one.", "estimator"
+        )
+    if tags.input_tags.pairwise:
+        raise Code.BAD_ESTIMATOR(
+            f"{estimator!r} takes a precomputed matrix, whose columns would show it the safety "
+            "rows. Let it compute its kernel or distances from the features.",
+            "estimator",
+        )
+
+
+def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
+    withheld = [*columns.labels(used=False), *(str(columns.names[i]) for i in columns.dropped)]
+    if not withheld:
+        return
+    fix = (
+        "Dropped columns never reach the estimator, nor by default do sensitive ones and their "
+        "recodings."
+    )
+    first = list(_first_readers(estimator))
+    picks = [pick for part in first for pick in _picks(part)]
+    steps, final = unwrap(estimator)
+    named = [name for part in (*first, *steps, final) for name in _names(part)]
+    for model in (part for part in first if isinstance(part, FrozenEstimator)):
+        named += list(getattr(model, "feature_names_in_", []))
+        if getattr(model, "n_features_in_", None) == len(columns.names):
+            named += withheld
+    if clashes := [name for name in withheld if name in named]:
+        raise Code.WITHHELD_COLUMN(
+            f"The estimator reads the column(s) {listing(clashes)}. {fix} Take them out of the "
+            "estimator, or set `group_blind=False`.",
+            "estimator",
+        )
+    signs = [getattr(part, name, None) for part in first for name in _SIGNS]
+    whole = any(
+        isinstance(s, list | tuple | np.ndarray) and len(s) > len(columns.used) for s in signs
+    )
+    if whole or any(_is_shifted(pick, columns) for pick in picks):
+        raise Code.WITHHELD_COLUMN(
+            f"The estimator picks columns by position, and withholding {listing(withheld)} shifts "
+            f"them. {fix} Pick columns by name, take those out of X, or set `group_blind=False`.",
+            "estimator",
+        )
+
+
+def in_frozen_order(estimator: Any, columns: Columns) -> Columns:
+    """The columns in the order that a trained model names them. Not every library checks that."""
+    names = getattr(estimator, "feature_names_in_", ()) if columns.framed else ()
+    if not isinstance(estimator, FrozenEstimator) or not len(names):
+        return columns
+    # LightGBM writes spaces as underscores.
+    places = {str(columns.names[index]).replace(" ", "_"): index for index in columns.used}
+    wanted = [str(name).replace(" ", "_") for name in names]
+    if sorted(wanted) != sorted(places) or len(places) != len(columns.used):
+        return columns
+    return replace(columns, used=tuple(places[name] for name in wanted))
+
+
+def check_reads_rows_alone(estimator: Any, reader: Reader, X: Any) -> None:
+    """Refuse a fitted model whose scores depend on the batch, or on chance.
+
+    The test reads all safety rows at once, and would certify other decisions than later calls make.
+    """
+    if not any(map(_may_run_any_code, _parts(estimator))):
+        return
+    rows = np.arange(min(X.shape[0], _COMPARED_ROWS))
+
+    def read(some: Any) -> Any:
+        reading: Any = reader.read(take(X, some))
+        return reading.toarray() if sparse.issparse(reading) else reading
+
+    # One row at a time: a smaller batch still has every category, and much the same means.
+    # Rows with an empty cell get their own look, since a step may fill in just those.
+    picked = np.union1d(
+        np.arange(0, len(rows), len(rows) // _FEW + 1), _with_gaps(take(X, rows))[:_FEW]
+    )
+    together, apart = read(rows)[picked], np.concatenate([read(row) for row in rows[picked, None]])
+    if not np.allclose(together, apart, rtol=1e-3, atol=1e-4):
+        raise Code.BATCH_DEPENDENT(
+            "The estimator scores a row differently when it comes with other rows, so no "
+            "certificate could hold. Learn statistics such as means and ranks in fit, not in "
+            "transform or predict, and draw nothing at random there.",
+            "estimator",
+        )
+
+
+def _with_gaps(X: Any) -> Any:
+    empty = np.isnan(X.sum(axis=1)) if sparse.issparse(X) else np.asarray(pd.isna(X))
+    return np.flatnonzero(np.reshape(empty, (X.shape[0], -1)).any(axis=1))
+
+
+def _parts(thing: Any) -> Iterator[Any]:
+    """An estimator and all that it is built from, with what a search has put in."""
+    yield thing
+    inside: Any = ()
+    if hasattr(thing, "get_params") and not isinstance(thing, type):
+        inside = [*thing.get_params(deep=False).values(), getattr(thing, "best_estimator_", None)]
+    elif isinstance(thing, Mapping | list | tuple):
+        inside = thing.values() if isinstance(thing, Mapping) else thing
+    for part in inside:
+        yield from _parts(part)
+
+
+def _may_run_any_code(part: Any) -> bool:
+    if not hasattr(part, "fit"):
+        return callable(part) and not isinstance(part, type)
+    module = type(part).__module__
+    return not module.startswith(_ROW_BY_ROW) or module.startswith(_EXCEPT)
+
+
+def _first_readers(estimator: Any) -> Iterator[Any]:
+    """The parts of an estimator that get X as it is."""
+    yield estimator
+    if isinstance(estimator, Pipeline):
+        inner = active_steps(estimator)[:1]
+    else:
+        members = getattr(estimator, "estimators", None)
+        members = members or getattr(estimator, "transformer_list", ())
+        wrapped = (getattr(estimator, name, None) for name in ("estimator", "regressor"))
+        inner = [*(entry[1] for entry in members), *wrapped]
+    for part in inner:
+        if hasattr(part, "fit"):
+            yield from _first_readers(part)
+
+
+def _picks(part: Any) -> list[Any]:
+    """Each choice of columns that a part makes: names, positions, a mask or a slice."""
+    picks = [entry[2] for entry in getattr(part, "transformers", ())]
+    picks += [getattr(part, name, None) for name in ("categorical_features", "categorical_feature")]
+    picks += [list(s) for name in _SIGNS if isinstance(s := getattr(part, name, None), Mapping)]
+    return [pick for pick in picks if pick is not None and not callable(pick)]
+
+
+def _names(part: Any) -> Iterator[Any]:
+    for pick in _picks(part):
+        yield from (pick.start, pick.stop) if isinstance(pick, slice) else np.ravel(pick).tolist()
+
+
+def _is_shifted(pick: Any, columns: Columns) -> bool:
+    """Whether positions would point at other columns once some are withheld."""
+    if not isinstance(pick, slice) and np.ravel(pick).dtype.kind not in "biu":
+        return False
+    if isinstance(pick, slice) and str in (type(pick.start), type(pick.stop)):
+        return False
+    try:
+        return not np.array_equal(np.arange(len(columns.names))[pick], np.array(columns.used)[pick])
+    except IndexError:
+        return True

@@ -1,0 +1,191 @@
+"""Readers: what the fitted models make of each row. A cell is a group together with a label."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import softmax
+from sklearn.linear_model import LogisticRegression
+
+from fairbound.core.errors import Code
+from fairbound.core.types import Array
+from fairbound.models.membership import Membership
+from fairbound.models.wrapping import transform
+
+_MOST_CALIBRATED = 4000
+_FLOOR = 1e-4  # No probability counts as more certain than this.
+
+
+def model_scores(final: Any, features: Any, classes: Array) -> Array:
+    """A classifier's probabilities, or else its decision function, or else its decisions.
+
+    There is one column per class, in the order of `classes`.
+    """
+    known = np.asarray(getattr(final, "classes_", classes)).tolist()
+    positions = class_positions(known, classes)
+    if hasattr(final, "predict_proba"):
+        scores = np.asarray(final.predict_proba(features), float)
+    elif hasattr(final, "decision_function") and _one_against_rest(final, len(known)):
+        scores = np.asarray(final.decision_function(features), float)
+        scores = softmax(scores if len(known) > 2 else np.outer(scores, [0, 1]), axis=1)
+    else:
+        scores = (np.asarray(final.predict(features))[:, None] == np.array(known, object)) * 1.0
+    if known == classes.tolist():
+        return scores
+    widened = np.zeros((len(scores), len(classes) + 1))
+    widened[:, positions] = scores
+    if len(classes) in positions:  # A class that the table lacks is never the decision.
+        kept = widened[:, :-1] + 1e-12
+        return np.asarray(kept / kept.sum(axis=1, keepdims=True))
+    return widened[:, :-1]
+
+
+def class_positions(known: list[Any], classes: Array | list[Any]) -> list[int]:
+    """Where each of an estimator's `known` classes is among the target's, or else after them."""
+    labels = classes if isinstance(classes, list) else classes.tolist()
+    strangers = [label for label in known if label not in labels]
+    if strangers and not all(label in known for label in labels):
+        raise Code.BAD_ESTIMATOR(
+            f"The estimator predicts {strangers}, and the labels are {classes}.", "estimator"
+        )
+    return [len(labels) if label in strangers else labels.index(label) for label in known]
+
+
+def _one_against_rest(final: Any, classes: int) -> bool:
+    return classes == 2 or getattr(final, "decision_function_shape", "ovr") == "ovr"
+
+
+def log_odds(scores: Array) -> Array:
+    """The log odds of each class against the first, with one row per class but that one."""
+    return np.asarray(np.log((scores.T[1:] + _FLOOR) / (scores.T[0] + _FLOOR), order="C"))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """One slope and a bias per class on log odds, which undo class weights and overconfidence."""
+
+    slope: float
+    biases: Array
+
+    def apply(self, odds: Array, out: Array) -> Array:
+        """Write the chances into `out`, one row per class. This is most of a prediction's cost."""
+        first, rest = out[0], out[1:]
+        np.multiply(odds, self.slope, out=rest)
+        rest += self.biases[:, None]
+        np.exp(rest, out=rest)
+        np.add(rest[0] if len(rest) == 1 else rest.sum(axis=0), 1.0, out=first)
+        rest *= np.reciprocal(first, out=first)
+        return out
+
+
+def calibrate(odds: Array, labels: Array) -> Calibration:
+    """Fit by likelihood, pulled towards leaving the odds alone, and never reversing them."""
+    odds = odds[:, :_MOST_CALIBRATED]
+    classes, count = len(odds) + 1, odds.shape[1]
+    truth = np.eye(classes)[:, labels[:count]]
+    identity = np.eye(classes)[0]
+
+    def loss(point: Array) -> tuple[float, Array]:
+        chances = Calibration(point[0], point[1:]).apply(odds, np.empty(truth.shape))
+        excess, moved = (chances - truth)[1:], point - identity
+        value = moved @ moved - np.log((chances * truth).sum(axis=0) + 1e-300).sum()
+        slope = np.append((excess * odds).sum(), excess.sum(axis=1)) + 2 * moved
+        return value / count, slope / count
+
+    bounds = [(0.05, 20.0), *[(-100.0, 100.0)] * (classes - 1)]
+    options = {"maxiter": 20, "gtol": 1e-3}
+    best = minimize(loss, identity, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
+    return Calibration(float(best[0]), best[1:])
+
+
+@dataclass(frozen=True)
+class ScoreReader:
+    """Reads the estimator's own chance of each class."""
+
+    estimator: Any
+    classes: Array
+
+    def read(self, X: Any) -> Array:
+        return model_scores(*transform(self.estimator, X), self.classes)
+
+
+@dataclass(frozen=True)
+class CellReader:
+    """Reads the chance of each label; then of each label together with each group in turn."""
+
+    estimator: Any
+    classes: Array
+    calibration: Calibration
+    membership: Membership | None
+
+    def read(self, X: Any) -> Array:
+        final, features = transform(self.estimator, X)
+        if type(final) is LogisticRegression and len(self.classes) == len(final.classes_) == 2:
+            # Its decision function is the log odds already, at a third of the cost.
+            odds = np.clip(final.decision_function(features), np.log(_FLOOR), -np.log(_FLOOR))[None]
+        else:
+            odds = log_odds(model_scores(final, features, self.classes))
+        return self.combine(odds, features)
+
+    def combine(self, odds: Array, features: Any) -> Array:
+        if not np.isfinite(odds.sum()):
+            raise Code.BAD_ESTIMATOR(
+                "The estimator gave scores that are NaN or infinite.", "estimator"
+            )
+        groups = () if self.membership is None else self.membership.predict(features)
+        cells = np.empty((1 + len(groups), len(self.classes), odds.shape[1]))
+        labels = self.calibration.apply(odds, cells[0])
+        if self.membership is not None:
+            for cell, chances, shifts in zip(
+                cells[1:], groups, self.membership.shifts.T, strict=True
+            ):
+                np.add(chances, shifts[:, None], out=cell)
+                np.clip(cell, 0.0, 1.0, out=cell)
+                cell *= labels
+        return cells.reshape(-1, odds.shape[1]).T
+
+
+@dataclass(frozen=True)
+class LeafReader:
+    """Reads each row's leaf."""
+
+    estimator: Any
+
+    def read(self, X: Any) -> Array:
+        tree, features = transform(self.estimator, X)
+        return np.asarray(tree.apply(features))
+
+
+@dataclass(frozen=True)
+class BasisReader:
+    """Reads 1, the prediction, each group's chance and, with `slopes`, their products."""
+
+    estimator: Any
+    centre: float = 0.0
+    scale: float = 1.0
+    membership: Membership | None = None
+    slopes: bool = False
+
+    def read(self, X: Any) -> Array:
+        final, features = transform(self.estimator, X)
+        groups = self.membership.predict(features).T if self.membership else None
+        return self.combine(model_predictions(final, features), groups)
+
+    def combine(self, predictions: Array, groups: Array | None) -> Array:
+        standard = (predictions[:, None] - self.centre) / self.scale
+        columns = [np.ones_like(standard), standard]
+        if groups is not None:
+            if self.membership:
+                groups = groups + self.membership.shifts
+            columns += [groups, groups * standard] if self.slopes else [groups]
+        return np.hstack(columns)
+
+
+def model_predictions(final: Any, features: Any) -> Array:
+    predictions = np.asarray(final.predict(features), float).ravel()
+    if not np.isfinite(predictions).all():
+        raise Code.BAD_ESTIMATOR(
+            "The estimator gave predictions that are NaN or infinite.", "estimator"
+        )
+    return predictions

@@ -1,0 +1,211 @@
+"""Trace each feature that a tree gets back through a pipeline, to the user's own column."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import preprocessing
+from sklearn.compose import ColumnTransformer
+from sklearn.feature_selection import SelectorMixin
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+
+from fairbound.models.encoding import TableEncoder
+from fairbound.models.wrapping import active_steps
+
+_SCALERS = (
+    preprocessing.StandardScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.MaxAbsScaler,
+    preprocessing.RobustScaler,
+)
+
+
+@dataclass(frozen=True)
+class Feature:
+    """How one cell of the column `name` becomes a feature: `scale * value + shift`.
+
+    A number's value is itself. A category's is in `levels`, or else is `unseen`. An empty cell's
+    is `missing`. Where a step cannot be traced, `name` says so, and stands for that step's output.
+    """
+
+    name: str
+    levels: Mapping[str, float] | None = None
+    unseen: float = math.nan
+    missing: Any = math.nan
+    scale: float = 1.0
+    shift: float = 0.0
+    scalers: tuple[str, ...] = ()
+    date: bool = False  # Its value is in days since 1970.
+
+    @property
+    def label(self) -> str:
+        """The name, with the category where the feature marks just one."""
+        marked = list(self.levels or ())
+        return f"{self.name}={marked[0]}" if len(marked) == 1 else self.name
+
+    def rescaled(self, scale: float, shift: float, by: str) -> "Feature":
+        return replace(
+            self,
+            scale=self.scale * scale,
+            shift=self.shift * scale + shift,
+            scalers=(*self.scalers, by),
+        )
+
+    def filled(self, value: Any) -> "Feature":
+        value = (value - self.shift) / self.scale if self.scalers else value
+        unseen = value if self.levels is not None and math.isnan(self.unseen) else self.unseen
+        return replace(
+            self, missing=value if pd.isna(self.missing) else self.missing, unseen=unseen
+        )
+
+    def coded(self, codes: Mapping[Any, float], unseen: float) -> "Feature":
+        """This column, with a value for each category in `codes`."""
+        # To scikit-learn's encoders, None is a category apart from NaN.
+        empty = next((code for key, code in codes.items() if _is_nan(key)), unseen)
+        missing = empty if pd.isna(self.missing) else codes.get(self.missing, unseen)
+        levels = {str(key): code for key, code in codes.items() if not _is_nan(key)}
+        return Feature(self.name, levels, unseen, missing)
+
+
+def trace(steps: Sequence[Any], features: list[Feature], width: int) -> list[Feature]:
+    """The `width` features that come out of the fitted steps."""
+    for index, step in enumerate(steps):
+        # A step that does not count its input leaves that to the next one that does.
+        counts = (getattr(later, "n_features_in_", None) for later in steps[index + 1 :])
+        features = _through(step, features, next(filter(None, counts), width))
+    return features
+
+
+def _through(step: Any, features: list[Feature], width: int) -> list[Feature]:
+    if type(step) is FrozenEstimator:
+        return _through(step.estimator, features, width)
+    if type(step) is Pipeline:
+        return trace(active_steps(step), features, width)
+    fits = getattr(step, "n_features_in_", len(features)) == len(features)
+    found = list(_traced(step, features)) if fits else []
+    return found if len(found) == width else _untraced(step, features, width)
+
+
+def _traced(step: Any, features: list[Feature]) -> Iterable[Feature]:
+    """What comes out of a step, or nothing if its kind is not known."""
+    kind = type(step)  # Not isinstance: a subclass may transform in some other way.
+    if kind is preprocessing.FunctionTransformer and not step.func:
+        return features
+    if kind is ColumnTransformer:
+        return _by_columns(step, features)
+    if isinstance(step, SelectorMixin):
+        return [features[index] for index in step.get_support(indices=True)]
+    if kind in _SCALERS and not getattr(step, "clip", False):
+        return _scaled(step, features)
+    if kind is SimpleImputer and pd.isna(step.missing_values):
+        return _imputed(step, features)
+    if kind in _ENCODERS and not any(f.levels is not None or f.scalers for f in features):
+        return _ENCODERS[kind](step, features)
+    return ()
+
+
+def _untraced(step: Any, features: list[Feature], width: int) -> list[Feature]:
+    labels = [feature.label for feature in features]
+    try:
+        names = list(step.get_feature_names_out(getattr(step, "feature_names_in_", labels)))
+    except (AttributeError, ValueError):
+        names = []
+    if len(set(names)) != width:
+        source = ", ".join(labels) if len(labels) <= 3 else f"{labels[0]} to {labels[-1]}"
+        names = [source] if width == 1 else [f"output {k} from {source}" for k in range(width)]
+    return [Feature(f"{name} (after {type(step).__name__})") for name in names]
+
+
+def _by_columns(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    positions = pd.Series(range(len(features)), getattr(step, "feature_names_in_", None))
+    for name, part, columns in step.transformers_:
+        outputs = step.output_indices_[name]
+        if width := outputs.stop - outputs.start:
+            keys = [columns.start, columns.stop] if isinstance(columns, slice) else columns
+            named = any(isinstance(key, str) for key in np.atleast_1d(np.asarray(keys, object)))
+            picked = np.atleast_1d((positions.loc if named else positions.iloc)[columns])
+            found = _through(part, [features[index] for index in picked], width)
+            if (weight := (step.transformer_weights or {}).get(name)) is not None:
+                found = [feature.rescaled(weight, 0.0, "ColumnTransformer") for feature in found]
+            yield from found
+
+
+def _scaled(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    # Each of these scalers is a straight line per column, which two points give away.
+    ends = np.asarray(step.inverse_transform(np.outer([0.0, 1.0], np.ones(len(features)))))
+    for feature, (zero, one) in zip(features, ends.T, strict=True):
+        yield feature.rescaled(1 / (one - zero), -zero / (one - zero), type(step).__name__)
+
+
+def _imputed(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    pairs = zip(features, step.statistics_, strict=True)
+    yield from (feature.filled(value) for feature, value in pairs if not pd.isna(value))
+    for feature in (features[i] for i in (step.indicator_.features_ if step.add_indicator else ())):
+        unseen = float(feature.levels is not None and math.isnan(feature.unseen))
+        known = dict.fromkeys(feature.levels or (), 0.0)
+        yield Feature(feature.name, known, unseen, float(pd.isna(feature.missing)))
+
+
+def _by_table(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    for index, feature in enumerate(features):
+        categories = step.categories_.get(index)
+        if categories is None:
+            number = replace(feature, date=index in step.dates_)
+            yield number.filled(step.means_[index]) if step.one_hot else number
+        elif index in step.encoders_:
+            for *means, unseen in step.encoders_[index].T:
+                yield feature.coded(dict(zip(categories, means, strict=True)), unseen)
+        elif step.one_hot and categories:
+            yield from (feature.coded({category: 1.0}, 0.0) for category in categories)
+        else:
+            yield feature.coded({name: code for code, name in enumerate(categories)}, math.nan)
+
+
+def _levels(step: Any) -> Iterator[tuple[list[Any], list[Any]]]:
+    """For each column of an encoder, the frequent categories and those that share one code."""
+    rare = getattr(step, "infrequent_categories_", [None] * len(step.categories_))
+    for categories, shared in zip(step.categories_, rare, strict=True):
+        shared = [] if shared is None else shared
+        frequent = ~pd.Index(categories, dtype=object).isin(shared)
+        yield list(categories[frequent]), list(shared)
+
+
+def _is_nan(category: Any) -> bool:
+    return bool(category != category)
+
+
+def _among(category: Any, others: Any) -> bool:
+    return any(category == other or (_is_nan(category) and _is_nan(other)) for other in others)
+
+
+def _by_one_hot(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    for index, (frequent, rare) in enumerate(_levels(step)):
+        dropped = None if step.drop_idx_ is None else step.drop_idx_[index]
+        gone = [] if dropped is None else step.categories_[index][[dropped]]
+        for category in (name for name in frequent if not _among(name, gone)):
+            yield features[index].coded({category: 1.0}, 0.0)
+        if rare and not any(_among(name, gone) for name in rare):
+            unseen = float(step.handle_unknown in ("infrequent_if_exist", "warn"))
+            codes = dict.fromkeys(frequent, 0.0) | dict.fromkeys(rare, 1.0)
+            yield features[index].coded(codes, unseen)
+
+
+def _by_ordinal(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    for feature, (frequent, rare) in zip(features, _levels(step), strict=True):
+        known = [name for name in frequent if not _is_nan(name)]
+        codes = {name: float(code) for code, name in enumerate(known)}
+        codes |= dict.fromkeys(rare, float(len(known)))
+        codes |= {name: step.encoded_missing_value for name in (*frequent, *rare) if _is_nan(name)}
+        yield feature.coded(codes, math.nan if step.unknown_value is None else step.unknown_value)
+
+
+_ENCODERS = {
+    TableEncoder: _by_table,
+    preprocessing.OneHotEncoder: _by_one_hot,
+    preprocessing.OrdinalEncoder: _by_ordinal,
+}

@@ -1,0 +1,145 @@
+"""A fitted tree with its tuned decisions, as rules that a person can follow."""
+
+import heapq
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fairbound.core.evidence import as_chances
+from fairbound.core.types import Array
+from fairbound.models.conditions import NodeTest
+from fairbound.models.readers import BasisReader, CellReader, LeafReader, log_odds
+from fairbound.models.tracing import Feature, trace
+from fairbound.models.wrapping import is_tree, unwrap
+from fairbound.words import printable
+
+
+@dataclass(frozen=True)
+class TreeBranch:
+    """The cases that meet `condition` and those of the branches above.
+
+    It ends in a `decision`, or splits further. One that is `cut` splits, but is not shown to.
+    """
+
+    depth: int
+    condition: str
+    rows: int  # That the tree was grown on.
+    leaves: int
+    decision: str | None
+    output: Array  # Of a leaf: the chance of each class, or a number.
+    cut: bool
+
+
+class Tree:
+    """The tree of a fitted model. A subtree whose leaves all decide alike counts as one leaf."""
+
+    def __init__(self, model: Any) -> None:
+        steps, final = unwrap(model.estimator_)
+        self._nodes = nodes = final.tree_
+        self._children = np.column_stack([nodes.children_left, nodes.children_right]).tolist()
+        names = model.certificate_.columns_used or ("x0",)
+        self._features = trace(steps, [Feature(name) for name in names], final.n_features_in_)
+        self._outputs, self._classes = _outputs(model, final), getattr(model, "classes_", None)
+        self._leaves = [1] * nodes.node_count
+        for node in reversed(range(nodes.node_count)):  # Children come after their parent.
+            left, right = self._children[node]
+            if left >= 0:
+                below = self._leaves[left] + self._leaves[right]
+                same = below == 2 and np.array_equal(self._outputs[left], self._outputs[right])
+                self._outputs[node], self._leaves[node] = self._outputs[left], 1 if same else below
+
+    @property
+    def leaves(self) -> int:
+        return self._leaves[0]
+
+    def notes(self) -> list[str]:
+        """What a reader needs to know to follow the rules."""
+        tested = [self._features[self._nodes.feature[node]] for node in self._opened(math.inf)]
+        by_scaler: dict[str, set[str]] = {}
+        for feature in (feature for feature in tested if feature.levels is None):
+            for scaler in feature.scalers:
+                by_scaler.setdefault(scaler, set()).add(feature.name)
+        return [
+            f"{scaler} rescales {', '.join(sorted(names))}. The cut-offs are converted back."
+            for scaler, names in by_scaler.items()
+        ]
+
+    def branches(self, most_leaves: float = math.inf) -> Iterator[TreeBranch]:
+        """The root and every branch under it, depth first. The smallest are cut to fit."""
+        opened, sizes = self._opened(most_leaves), self._nodes.n_node_samples
+        stack: list[tuple[int, int, str, frozenset[str]]] = [(0, 0, "", frozenset())]
+        while stack:
+            node, depth, condition, filled = stack.pop()
+            leaves, output = self._leaves[node], self._outputs[node]
+            decision = printable(self._decision(output)) if leaves == 1 else None
+            cut = leaves > 1 and node not in opened
+            yield TreeBranch(depth, condition, int(sizes[node]), leaves, decision, output, cut)
+            if node in opened:
+                split = self._split(node)
+                name, empty_left = split.feature.name, split.goes_left(split.feature.missing)
+                sides = split.words(may_be_missing=name not in filled)
+                filled_side = 1 if empty_left else 0  # No case with an empty cell goes this way.
+                for side in (1, 0):  # The left goes on the stack last, to come off first.
+                    known = filled | {name} if side == filled_side else filled
+                    child = self._children[node][side]
+                    stack.append((child, depth + 1, printable(sides[side]), known))
+
+    def _opened(self, most_leaves: float) -> set[int]:
+        """The nodes whose splits are shown: those with the most rows, until there is no room."""
+        opened: set[int] = set()
+        waiting, sizes = [(0, 0)], self._nodes.n_node_samples
+        while waiting and len(opened) + 1 < most_leaves:
+            _, node = heapq.heappop(waiting)
+            if self._leaves[node] > 1:
+                opened.add(node)
+                for child in self._children[node]:
+                    heapq.heappush(waiting, (-int(sizes[child]), child))
+        return opened
+
+    def _split(self, node: int) -> NodeTest:
+        nodes = self._nodes
+        feature = self._features[nodes.feature[node]]
+        return NodeTest(feature, float(nodes.threshold[node]), bool(nodes.missing_go_to_left[node]))
+
+    def _decision(self, output: Array) -> str:
+        if self._classes is None:
+            return f"{output:.6g}"
+        possible = np.flatnonzero(output > 0)
+        if len(possible) == 1:
+            return str(self._classes[possible[0]])
+        return " or ".join(f"{self._classes[k]} ({100 * output[k]:.4g}%)" for k in possible)
+
+
+def has_tree(model: Any) -> bool:
+    """Whether a model was returned, and each of its decisions depends on one tree's leaf alone."""
+    if not is_tree(getattr(model, "estimator_", None)):
+        return False
+    if isinstance(model.reader_, LeafReader):
+        return True
+    # Other readers ask the tree for its scores or leaves, which a subclass may find its own way.
+    stock = type(unwrap(model.estimator_)[1]).__module__.startswith("sklearn.")
+    return stock and getattr(model.reader_, "membership", None) is None
+
+
+def _outputs(model: Any, final: Any) -> Array:
+    """What the model's rule gives a case that ends in each leaf; 0 for the other nodes."""
+    reader, leaves = model.reader_, np.flatnonzero(final.tree_.children_left < 0)
+    values = final.tree_.value[leaves, 0]
+    if isinstance(reader, LeafReader):
+        reading = leaves
+    elif isinstance(reader, BasisReader):
+        reading = reader.combine(values[:, 0], None)
+    else:
+        # The tree may not have met every class.
+        reading = values @ (final.classes_[:, None] == reader.classes)
+        if isinstance(reader, CellReader):
+            reading = reader.combine(log_odds(reading), None)
+    decided = model.rule_.decide(reading)
+    if hasattr(model, "classes_"):
+        decided = as_chances(decided, len(model.classes_))
+    outputs = np.zeros((final.tree_.node_count, *decided.shape[1:]))
+    outputs[leaves] = decided
+    return outputs

@@ -1,5 +1,0 @@
-"""Model files that hold no code and no training rows."""
-
-from fairbound.persistence._files import load, save
-
-__all__ = ["load", "save"]

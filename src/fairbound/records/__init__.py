@@ -1,0 +1,1 @@
+"""What is written down: certificates, model files, and their verification."""

@@ -1,0 +1,196 @@
+"""The certificate: plain data that says what was tested, what came out and what is promised."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Literal
+
+import msgspec
+
+from fairbound.core.errors import Code
+from fairbound.records.results import ConstraintResult, GroupCount
+from fairbound.search.performance import Performance
+from fairbound.words import number, printable
+
+FORMAT = 2
+_WIDTH = 96
+_MOST = 12  # Items listed before the rest are counted.
+_BOUND = "Observed is on the test rows. Bound is the worst that the true value is likely to be."
+_INDENT = 15
+_LONGEST = 52  # A longer constraint is cut short in the table, and given in full below it.
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate:
+    """The outcome of a safety test. Print it for a table that anyone can read.
+
+    Attributes
+    ----------
+    passed : bool
+        Whether every constraint was certified.
+    constraints : tuple of ConstraintResult
+        One result per constraint, in order.
+    assumptions : tuple of str
+        What the promise rests on, and the data cannot show.
+    notes : tuple of str
+        What a reader should know about the model, such as that it is constant.
+    """
+
+    passed: bool
+    constraints: tuple[ConstraintResult, ...]
+    kind: Literal["fit", "audit"]
+    delta: float  # The largest of the constraints' own.
+    inequality: str
+    approximate: bool
+    safety_test: str
+    randomized: bool
+    target: str | None
+    positive: str | None
+    rows: int
+    safety_rows: int
+    assumptions: tuple[str, ...]
+    seed: int
+    fingerprint: str
+    versions: Mapping[str, str]
+    columns_used: tuple[str, ...] = ()
+    columns_withheld: tuple[str, ...] = ()
+    performance: Performance | None = None
+    notes: tuple[str, ...] = ()
+    format: int = FORMAT
+
+    @property
+    def promise(self) -> str:
+        """The promise, in one sentence."""
+        if not self.constraints:
+            return "No constraint was given, so nothing is promised."
+        if not self.passed and not any(c.passed and self.kind == "audit" for c in self.constraints):
+            return "Nothing is certified."
+        about = "about " if self.approximate else ""
+        deltas = [f"{100 * constraint.delta:g}%" for constraint in self.constraints]
+        chance, which = deltas[0], "a constraint" if self.passed else "a given constraint"
+        if len(set(deltas)) > 1:
+            chance, which = f"its own delta ({', '.join(deltas)})", "a given constraint"
+        subject = "a model that breaks" if self.kind == "fit" else "decisions that break"
+        return (
+            f"If the rows are independent draws from the population, the chance that this "
+            f"procedure certifies {subject} {which} on that population is at most {about}{chance}."
+        )
+
+    def to_json(self) -> str:
+        """The certificate as versioned JSON, with the same field names."""
+        return json.dumps({**asdict(self), "promise": self.promise}, indent=2, allow_nan=False)
+
+    @classmethod
+    def from_json(cls, text: str) -> Certificate:
+        """Read what `to_json` wrote."""
+        stored = json.loads(text)
+        if stored.get("format") not in range(1, FORMAT + 1):
+            raise Code.BAD_MODEL_FILE(
+                f"This certificate has format {stored.get('format')!r}, and this version of "
+                f"fairbound reads up to format {FORMAT}. Upgrade fairbound."
+            )
+        return msgspec.convert(stored, cls)
+
+    @property
+    def is_untrained(self) -> bool:
+        """Whether a fit stopped before training, because no model could pass."""
+        return self.kind == "fit" and not self.passed and not self.performance
+
+    @property
+    def headline(self) -> str:
+        """The verdict in a few words."""
+        if not self.constraints:
+            return "FITTED WITHOUT CONSTRAINTS"
+        failure = "NO SOLUTION FOUND" if self.kind == "fit" else "NOT CERTIFIED"
+        return ("CERTIFIED" if self.passed else failure) + " (approximate)" * self.approximate
+
+    def __repr__(self) -> str:
+        lines = [self.headline, ""]
+        if self.constraints:
+            lines += [*_table(self), ""]
+        for index, constraint in enumerate(self.constraints, 1):
+            meaning = f"{constraint.meaning[0].upper()}{constraint.meaning[1:]}."
+            texts = [*[constraint.text] * (len(constraint.text) > _LONGEST), meaning]
+            lines += _listed(f"Constraint {index}", texts)
+            lines += _groups("  Covers", constraint.groups)
+            lines += _groups("  Leaves out", constraint.left_out)
+            if constraint.diagnosis:
+                lines += _labelled("  Why not", constraint.diagnosis.message)
+        for label, text in _facts(self):
+            lines += _labelled(label, text)
+        return "\n".join(lines)
+
+
+def _table(certificate: Certificate) -> list[str]:
+    constraints, untrained = certificate.constraints, certificate.is_untrained
+    bounded = any(constraint.bound is not None for constraint in constraints)
+    rows = [["", "Constraint", "Observed", *["Bound"] * bounded, "Limit", "Verdict"]]
+    for index, c in enumerate(constraints, 1):
+        limit = f"{'at most' if c.operator == '<=' else 'at least'} {c.limit:g}"
+        bound = ["none" if c.bound is None else number(c.bound)] * bounded
+        observed = "not tested" if untrained else number(c.estimate)
+        text = c.text if len(c.text) <= _LONGEST else f"{c.text[: _LONGEST - 3]}..."
+        rows.append([str(index), printable(text), observed, *bound, limit, c.verdict])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return [*lines, *["", _BOUND] * bounded]
+
+
+def _facts(certificate: Certificate) -> Iterable[tuple[str, str]]:
+    rows, tested = certificate.rows, certificate.safety_rows
+    shares = f": {rows - tested:,} to train, {tested:,} to test" if 0 < tested < rows else ""
+    yield "Rows", f"{rows:,}{shares}"
+    if certificate.kind == "fit" and not certificate.is_untrained:
+        yield "Columns used", ", ".join(_some(certificate.columns_used)) or "none"
+        yield "Withheld", ", ".join(_some(certificate.columns_withheld)) or "none"
+    if certificate.randomized:
+        yield (
+            "Decisions",
+            "Drawn at random from each case's probabilities. The figures are averages.",
+        )
+    if result := certificate.performance:
+        yield "Performance", _performance(result)
+    yield "Promise", certificate.promise
+    for index, assumption in enumerate(certificate.assumptions):
+        yield "" if index else "Assumes", assumption
+    for note in certificate.notes:
+        yield "Note", note
+
+
+def _performance(result: Performance) -> str:
+    name = "The error rate" if result.objective == "ERR" else result.objective
+    constant = ". No constant prediction meets the constraints"
+    if result.constant is not None:
+        constant = f", and {number(result.constant)} if everyone gets the same prediction"
+    return (
+        f"{name} is {number(result.model)} on the test rows; lower is better. It is "
+        f"{number(result.plain)} with no constraint{constant}."
+    )
+
+
+def _some(items: Sequence[str]) -> list[str]:
+    return [*items[:_MOST], *[f"and {len(items) - _MOST} more"] * (len(items) > _MOST)]
+
+
+def _groups(label: str, groups: Sequence[GroupCount]) -> list[str]:
+    """On one line if they fit, and otherwise on a line each."""
+    items = _some([f"{g.group} ({g.rows:,} row{'s' * (g.rows != 1)})" for g in groups])
+    line = "; ".join(items)
+    return _listed(label, [line] if len(line) <= _WIDTH - _INDENT else items)
+
+
+def _listed(label: str, items: Sequence[str]) -> list[str]:
+    return [text for i, item in enumerate(items) for text in _labelled("" if i else label, item)]
+
+
+def _labelled(label: str, text: str) -> list[str]:
+    return textwrap.wrap(
+        printable(text),
+        _WIDTH,
+        initial_indent=f"{label} ".ljust(_INDENT),
+        subsequent_indent=" " * _INDENT,
+        break_on_hyphens=False,
+    )

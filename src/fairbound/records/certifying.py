@@ -1,0 +1,217 @@
+"""Write the outcome of a safety test down as a certificate."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from fairbound.core.evidence import Evidence, Rows
+from fairbound.core.plan import Plan, make_plan
+from fairbound.core.safety import SafetyTest
+from fairbound.core.split import Split
+from fairbound.core.tree import Group, Variable
+from fairbound.core.walk import HeldOut, Reader, Rule, walk
+from fairbound.data.withholding import Columns
+from fairbound.records.certificate import Certificate
+from fairbound.records.results import ConstraintResult, GroupCount, VariableResult
+from fairbound.search.diagnosis import Diagnosis, diagnose
+from fairbound.search.performance import flags, measure_performance, useless
+from fairbound.tasks.problem import Problem
+from fairbound.tasks.spec import STRATEGIES
+from fairbound.words import finite
+
+_MOST_LEFT_OUT = 20  # Past this many combinations of values, they are counted together.
+_ASSUMPTIONS = (
+    "One row per person, none oversampled, drawn from the population that the model will meet.",
+    "No model, tuning or search saw the test rows before, and this is the only attempt on them.",
+)
+
+
+def certify(
+    split: Split[Any], reader: Reader, rules: Sequence[Rule], plain: Rule | None
+) -> tuple[Rule, Certificate]:
+    """Test the rules in order. Give the last that passed, or else the first, and the certificate.
+
+    `plain` is the best rule with no constraint. A model that is being verified has none.
+    """
+    problem: Problem = split.table.problem
+    if not problem.plans:
+        return rules[0], _of_fit(split, [])
+    held_out = HeldOut(split, reader, problem.plans)
+    rule, test, passed = walk(held_out, rules, problem.spec.bound)
+    performance, error = measure_performance(held_out, test.evidence, plain or rule)
+    sequential = STRATEGIES[problem.spec.strategy].sequential
+    # A bound would not hold for a rule that was picked by how it did in the test.
+    bounded = not sequential and len(rules) == 1
+    results = [_tested(problem, p, test, passed or test.passes(p), bounded) for p in problem.plans]
+    if passed and sequential and plain and (diagnosis := useless(performance, error)):
+        passed, failure = False, dict[str, Any](passed=False, verdict="not certified")
+        results = [replace(result, diagnosis=diagnosis, **failure) for result in results]
+    notes = (
+        [*flags(held_out, test.evidence.outputs.values, performance, plain or rule)]
+        if passed
+        else []
+    )
+    notes += _method_notes(problem, split.table.columns)
+    return rule, _of_fit(split, results, performance=performance, notes=tuple(notes))
+
+
+def certify_audit(problem: Problem, test: SafetyTest, notes: tuple[str, ...]) -> Certificate:
+    """Test each constraint and, where that fails, its negation."""
+    results, classic = [], problem.spec.safety_test == "classic"
+    for plan in problem.plans:
+        passed = test.passes(plan)
+        violated = not passed and test.passes(
+            make_plan(plan.constraint, plan.delta, classic=classic, negate=True)
+        )
+        results.append(_tested(problem, plan, test, passed, True, violated))
+    return _certificate(problem, test.evidence.rows, results, kind="audit", notes=notes)
+
+
+def untrained_certificate(split: Split[Any], reasons: Sequence[Diagnosis | None]) -> Certificate:
+    """A failure that spent no attempt. So it shows the safety rows' groups, and no label."""
+    problem, results = split.table.problem, []
+    sizes = problem.profile_sizes(split.tested)
+    for plan, reason in zip(problem.plans, reasons, strict=True):
+        variables = tuple(
+            VariableResult(
+                v.text, v.name, str(group), None, None, int(sizes[group.mask].sum()) * (not scope)
+            )
+            for v in plan.constraint.variables
+            for group, scope in [v.rows]
+        )
+        missing = {"estimate": None, "bound": None, "variables": variables, "diagnosis": reason}
+        results.append(_result(problem, plan, split.tested, verdict="not certified", **missing))
+    return _of_fit(split, results, notes=("No model was trained, so no attempt was spent.",))
+
+
+def _method_notes(problem: Problem, columns: Columns) -> Iterator[str]:
+    if sensitive := set(problem.profiles.sensitive) & set(columns.labels(used=True)):
+        yield f"The model may use the sensitive column(s) {', '.join(sorted(sensitive))}."
+    elif problem.groups and not problem.spec.group_blind:
+        yield "No column was withheld, because of `group_blind=False`."
+    if problem.groups and problem.spec.optimizer != "threshold":
+        yield (
+            "The rule was tuned with the groups, and uses what its columns reveal about them: "
+            "cases with the same outcome score can be treated differently. Where that is not "
+            "allowed, use `optimizer='threshold'`."
+        )
+
+
+def _of_fit(split: Split[Any], results: Sequence[ConstraintResult], **details: Any) -> Certificate:
+    details["columns_used"] = split.table.columns.labels(used=True)
+    details["columns_withheld"] = split.table.columns.labels(used=False)
+    return _certificate(split.table.problem, split.tested, results, kind="fit", **details)
+
+
+def _certificate(
+    problem: Problem, rows: Rows, results: Sequence[ConstraintResult], **details: Any
+) -> Certificate:
+    spec, task = problem.spec, problem.task
+    return Certificate(
+        passed=all(result.passed for result in results),
+        constraints=tuple(results),
+        delta=max(spec.deltas, default=0.0),
+        inequality=spec.inequality,
+        approximate=not spec.bound.distribution_free,
+        safety_test=spec.safety_test,
+        randomized=task.randomized,
+        target=task.name,
+        positive=None if task.positive is None else str((task.classes or ())[task.positive]),
+        rows=problem.rows,
+        safety_rows=rows.size,
+        assumptions=tuple(_assumptions(problem)) if results else (),
+        seed=spec.seed,
+        fingerprint=rows.seed.fingerprint,
+        versions=dict(_versions()),
+        **details,
+    )
+
+
+def _tested(
+    problem: Problem,
+    plan: Plan,
+    test: SafetyTest,
+    passed: bool,
+    bounded: bool,
+    violated: bool | None = None,
+) -> ConstraintResult:
+    """The result of a test. Only an audit says whether the constraint is `violated`."""
+    failure = {None: "not certified", True: "violated", False: "inconclusive"}[violated]
+    return _result(
+        problem,
+        plan,
+        test.evidence.rows,
+        verdict="certified" if passed else failure,
+        estimate=finite(test.estimate(plan)),
+        bound=finite(plan.constraint.sign * test.bound(plan)) if bounded else None,
+        variables=tuple(_observed(v, test.evidence) for v in plan.constraint.variables),
+        diagnosis=None if passed else diagnose(plan, test, problem, violated=violated),
+    )
+
+
+def _result(problem: Problem, plan: Plan, rows: Rows, **outcome: Any) -> ConstraintResult:
+    constraint = plan.constraint
+    groups = [g for g in dict.fromkeys(v.rows.group for v in constraint.variables) if g.conditions]
+    in_table, tested = problem.profiles.counts, problem.profile_sizes(rows)
+
+    def count(name: str, mask: Any) -> GroupCount:
+        return GroupCount(name, int(in_table[mask].sum()), int(tested[mask].sum()))
+
+    return ConstraintResult(
+        text=constraint.text,
+        meaning=constraint.meaning,
+        passed=outcome["verdict"] == "certified",
+        operator="<=" if constraint.sign > 0 else ">=",
+        limit=constraint.limit,
+        delta=plan.delta,
+        groups=tuple(count(str(group), group.mask) for group in groups),
+        left_out=tuple(count(*item) for item in _left_out(groups)),
+        **outcome,
+    )
+
+
+def _left_out(groups: Sequence[Group]) -> list[tuple[str, Any]]:
+    """The profiles in none of the groups, by their values in the groups' columns."""
+    if not groups:
+        return []
+    outside = np.flatnonzero(~np.any([group.mask for group in groups], axis=0))
+    columns = list(dict.fromkeys(c.column for group in groups for c in group.conditions))
+    found: dict[str, list[int]] = {}
+    for profile in outside.tolist():
+        name = ", ".join(f"{c.name}={c.values[c.codes[profile]]}" for c in columns)
+        found.setdefault(name, []).append(profile)
+        if len(found) > _MOST_LEFT_OUT:
+            return [("all other rows", outside)]
+    return list(found.items())
+
+
+def _observed(variable: Variable, evidence: Evidence) -> VariableResult:
+    size, deviation = evidence.size(variable.rows), None
+    if size:
+        values, weights = evidence.values(variable), evidence.counts(variable.rows)
+        centred = values - np.average(values, weights=weights)
+        deviation = math.sqrt(np.average(centred**2, weights=weights))
+    group, mean = str(variable.rows.group), finite(evidence.mean(variable))
+    return VariableResult(variable.text, variable.name, group, mean, deviation, size)
+
+
+def _assumptions(problem: Problem) -> Iterator[str]:
+    yield from _ASSUMPTIONS
+    pairs = list(dict.fromkeys(pair for plan in problem.plans for pair in plan.assumed_disjoint))
+    for first, second in pairs:
+        yield f"No one is in both [{first}] and [{second}]. No row here is."
+    yield from problem.task.assumptions()
+    for name, measure in problem.task.measures.items():
+        yield f"{name} always lies between {measure.limits[0]:g} and {measure.limits[1]:g}."
+    if not problem.spec.bound.distribution_free:
+        yield "The t-test is approximate. With few rows or rare events it errs more than delta."
+
+
+@cache
+def _versions() -> tuple[tuple[str, str], ...]:
+    return tuple((n, version(n)) for n in ("fairbound", "numpy", "scipy", "scikit-learn", "pandas"))

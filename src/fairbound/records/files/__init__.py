@@ -1,0 +1,1 @@
+"""Model files that hold no code and no training rows."""

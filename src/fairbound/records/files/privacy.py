@@ -1,0 +1,68 @@
+"""Keep training rows, and anything with one entry per row, out of the file."""
+
+from typing import Any
+
+from fairbound.records.files.archive import Refused
+
+# By the start of a class's full name. Subclasses count too.
+_KEEP_ROWS = (
+    "sklearn.cluster._affinity_propagation.",
+    "sklearn.cluster._birch.",
+    "sklearn.cluster._dbscan.",
+    "sklearn.cluster._hdbscan.",
+    "sklearn.cluster._optics.",
+    "sklearn.cluster._spectral.",
+    "sklearn.decomposition._kernel_pca.",
+    "sklearn.gaussian_process.",
+    "sklearn.impute._knn.",
+    "sklearn.kernel_approximation.Nystroem",
+    "sklearn.kernel_ridge.",
+    "sklearn.manifold.",
+    "sklearn.neighbors._base.",
+    "sklearn.neighbors._kde.",
+    "sklearn.semi_supervised._label_propagation.",
+    "sklearn.svm._base.",
+)
+# Prediction reads none of these. All but the last two have an entry for each training row.
+_LEFTOVERS = {
+    "_sample_weight",
+    "_x_scores",
+    "_y_scores",
+    "dist_",
+    "inlier_mask_",
+    "labeled_iter_",
+    "oob_decision_function_",
+    "oob_prediction_",
+    "outliers_",
+    "raw_support_",
+    "transduction_",
+    "x_scores_",
+    "y_scores_",
+    "_metadata_request",
+    "_optimizer",
+}
+_LEFTOVERS_OF = {
+    "EllipticEnvelope": "support_",
+    "KMeans": "labels_",
+    "MinCovDet": "support_",
+    "MiniBatchKMeans": "labels_",
+    "MeanShift": "labels_",
+    "RidgeCV": "cv_results_",
+    "RidgeClassifierCV": "cv_results_",
+}
+
+
+def state_without_rows(part: Any) -> dict[str, Any]:
+    """The attributes of a scikit-learn object that may be stored."""
+    kind, state = type(part), vars(part)
+    bases = (f"{base.__module__}.{base.__name__}" for base in kind.__mro__)
+    if any(name.endswith("_") for name in state) and any(b.startswith(_KEEP_ROWS) for b in bases):
+        raise Refused(
+            f"{kind.__name__} stores rows of its training data, and a model file holds none. Use "
+            "an estimator that keeps only parameters, such as trees, LinearSVC or SimpleImputer."
+        )
+    dropped = {*_LEFTOVERS, _LEFTOVERS_OF.get(kind.__name__)}
+    kept = {name: value for name, value in state.items() if name not in dropped}
+    if "_sample_weight" in state:
+        kept["_sample_weight"] = None  # Ensembles expect to find it.
+    return kept

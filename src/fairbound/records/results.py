@@ -1,0 +1,92 @@
+"""What a certificate holds for each constraint, as plain data."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from fairbound.core.tree import Rate
+from fairbound.language.measures import MEASURES
+from fairbound.language.resolve import class_words
+from fairbound.search.diagnosis import Diagnosis
+
+
+@dataclass(frozen=True)
+class VariableResult:
+    """A base variable as observed on the safety rows. `deviation` is that of one row's value."""
+
+    text: str
+    measure: str
+    group: str
+    estimate: float | None
+    deviation: float | None
+    rows: int
+
+    def interval(self, level: float) -> tuple[float, float, bool] | None:
+        """A descriptive interval, and whether it is Clopper and Pearson's rather than Student's."""
+        from scipy.special import betaincinv, stdtrit
+
+        mean, deviation, rows = self.estimate, self.deviation, self.rows
+        measure, tail = MEASURES.get(self.measure), (1 - level) / 2
+        if mean is None or deviation is None or getattr(measure, "tail", False):
+            return None
+        # Values from 0 to 1 have this variance only if each is 0 or 1.
+        if isinstance(measure, Rate) and abs(deviation**2 - mean * (1 - mean)) < 1e-12:
+            hits = round(mean * rows)
+            low = betaincinv(hits, rows - hits + 1, tail) if hits else 0.0
+            high = betaincinv(hits + 1, rows - hits, 1 - tail) if hits < rows else 1.0
+            return float(low), float(high), True
+        if rows < 2:
+            return None
+        margin = float(stdtrit(rows - 1, 1 - tail)) * deviation / math.sqrt(rows - 1)
+        low, high = (0.0, 1.0) if isinstance(measure, Rate) else (-math.inf, math.inf)
+        return max(mean - margin, low), min(mean + margin, high), False
+
+    @property
+    def ungrouped(self) -> str:
+        """The variable as written, without its group."""
+        text = self.text.removesuffix(f" | [{self.group}])")
+        return text[1:] if text != self.text else text
+
+    def words(self, target: str | None, positive: str | None) -> str:
+        """The measure in words, given the certificate's target and positive label."""
+        text, name = self.ungrouped, self.measure
+        label = text[len(name) + 2 : -1] if text != name else positive
+        labels = str(label).split(", ") if name == "CM" else [label]
+        if name not in MEASURES or (name == "CM" and len(labels) != 2):
+            return text
+        words = MEASURES[name].words
+        words += " for {0}" if text != name and "{" not in words else ""
+        return words.format(*(class_words(target or "y", label) for label in labels))
+
+
+@dataclass(frozen=True)
+class GroupCount:
+    """A group, with its rows in the whole table and among the safety rows."""
+
+    group: str
+    rows: int
+    safety_rows: int
+
+
+@dataclass(frozen=True)
+class ConstraintResult:
+    """The outcome for one constraint, which reads `estimate operator limit`.
+
+    `estimate` is None where it has no finite value. `bound` is a 1 - delta bound on the same
+    scale; it is None for a model picked from a tested sequence, or where none is finite. Only an
+    audit gives the verdicts "violated" and "inconclusive".
+    """
+
+    text: str
+    meaning: str
+    passed: bool
+    verdict: Literal["certified", "not certified", "violated", "inconclusive"]
+    estimate: float | None
+    operator: Literal["<=", ">="]
+    limit: float
+    bound: float | None
+    delta: float
+    variables: tuple[VariableResult, ...]
+    groups: tuple[GroupCount, ...]
+    left_out: tuple[GroupCount, ...]
+    diagnosis: Diagnosis | None

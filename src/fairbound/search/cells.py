@@ -1,0 +1,101 @@
+"""Reduce candidate rows to cells, so that the search for rules runs on small tables.
+
+Rows of one cell have the same label and the same groups. A rule's *sums* are, for each term, the
+rows in its set, their total value and their total squared value; then the decisions for each
+class. They add up over rows, leaves and cells.
+"""
+
+import numpy as np
+import pandas as pd
+
+from fairbound.core.tree import Rate
+from fairbound.core.types import Array
+from fairbound.search.margins import MarginPredictor, Moments
+from fairbound.tasks.sample import Sample
+
+_OWN_BINS = 16  # The user's own measures vary within a cell, so cells are cut finer by them.
+
+
+class Cells:
+    """`table[cell, decision]` holds the sums of one row, and `codes` gives each row's cell."""
+
+    def __init__(self, training: Sample, predictor: MarginPredictor) -> None:
+        rows, own = training.rows, training.own(None)
+        self.predictor, self.rows = predictor, len(rows.labels)
+        self.classes, self.terms = len(rows.target.classes or ()), len(predictor.terms)
+        strata = _strata(training)
+        self.codes = _cell_codes(strata[rows.profiles], rows.labels, own)
+        self.counts = np.bincount(self.codes)
+        example = np.empty(len(self.counts), int)
+        example[self.codes] = np.arange(self.rows)
+        self.labels, self.profiles = rows.labels[example], rows.profiles[example]
+        self.strata = strata[self.profiles]
+
+        own_means = {name: self._cell_means(values) for name, values in own.items()}
+        inside = np.zeros((len(example), self.classes, self.terms))
+        values = np.zeros_like(inside)
+        for index, term in enumerate(predictor.terms):
+            inside[..., index] = term.rows.group.mask[self.profiles, None]
+            for variable, weight in term.weights:
+                if isinstance(variable.measure, Rate):
+                    value, in_scope = variable.table(self.classes)
+                    values[..., index] += weight * value[self.labels]
+                    inside[..., index] *= in_scope[self.labels]
+                else:
+                    values[..., index] += weight * own_means[variable.name]
+        decided = np.broadcast_to(np.eye(self.classes), (*inside.shape[:2], self.classes))
+        self.table = np.concatenate([inside, inside * values, inside * values**2, decided], axis=2)
+        self.constants = np.tensordot(self.counts, self.table, 1)  # Each class for every row.
+
+    def _cell_means(self, values: Array) -> Array:
+        return np.column_stack([np.bincount(self.codes, v) / self.counts for v in values.T])
+
+    def means(self, sums: Array) -> Array:
+        """Each term's mean, one column per row of `sums`. An empty set gives mid-range."""
+        size, total = sums.T[: self.terms], sums.T[self.terms : 2 * self.terms]
+        middle = self.predictor.limits.mean(axis=1, keepdims=True)
+        return np.asarray((total + 1e-9 * middle) / (size + 1e-9))
+
+    def moments(self, sums: Array) -> Moments:
+        size, total, squares = (sums.T[i * self.terms : (i + 1) * self.terms] for i in range(3))
+        # One more row at each limit, so that a rate of 0 on few rows does not look certain.
+        low, high = self.predictor.limits.T[:, :, None]
+        smoothed = (total + low + high) / (size + 2)
+        variance = (squares + low**2 + high**2) / (size + 2) - smoothed**2
+        return Moments(self.means(sums), np.maximum(variance, 0.0), size / self.rows)
+
+    def gradient(self, sums: Array) -> Array:
+        """How each term's mean (column) changes with each of one rule's sums (row)."""
+        per_row = np.diag(1 / np.maximum(sums[: self.terms], 1.0))
+        rest = np.zeros((len(sums) - 2 * self.terms, self.terms))
+        return np.vstack([-per_row * self.means(sums[None]), per_row, rest])
+
+    def objective_weights(self) -> Array:
+        """The objective as a linear function of sums, around the rule that decides at random."""
+        random = self.constants.mean(axis=0)
+        return np.asarray(
+            self.gradient(random) @ self.predictor.slopes(self.means(random[None]))[0]
+        )
+
+    def best_constant(self) -> int:
+        return int(self.predictor.objective_values(self.means(self.constants)).argmin())
+
+    def is_constant(self, sums: Array) -> Array:
+        return np.asarray(sums[:, -self.classes :].max(axis=1) > self.rows * (1 - 1e-9))
+
+
+def _strata(training: Sample) -> Array:
+    """Number the profiles, alike where they are in the same groups."""
+    strata = np.zeros(int(training.rows.profiles.max()) + 1, np.int64)
+    for group in training.problem.groups:
+        strata = pd.factorize(2 * strata + group.mask[: len(strata)])[0]
+    return strata
+
+
+def _cell_codes(strata: Array, labels: Array, own: dict[str, Array]) -> Array:
+    codes = pd.factorize(strata * (int(labels.max()) + 1) + labels)[0]
+    for values in own.values():
+        ranks = pd.Series(values @ np.arange(1, values.shape[1] + 1)).groupby(codes).rank(pct=True)
+        bins = (ranks.to_numpy() * _OWN_BINS).astype(int)
+        codes = pd.factorize(codes * (_OWN_BINS + 1) + bins)[0]
+    return np.asarray(codes)

@@ -1,0 +1,128 @@
+"""The chance that one rule passes all of its checks together, and the rows that make it likely."""
+
+import bisect
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from fairbound.core.evidence import Evidence, Outputs, Rows
+from fairbound.core.tree import Group
+from fairbound.core.types import Array
+from fairbound.search.margins import MarginPredictor, Moments, term_values
+
+LIKELY = 0.9  # The chance from which a pass is called likely.
+_DRAWS = 2000
+_MOST_VALUES = 2_000_000  # Checks times draws, so that memory stays flat with many groups.
+
+
+def joint_chance(predictor: MarginPredictor, moments: Moments, z_score: Array) -> float:
+    """Simulate sampling error in each term's mean, and count how often every check still passes.
+
+    Checks share their terms, so their chances do not multiply: the two sides of a gap never fail
+    in the same way, and all the pairs with one small group fail together.
+    """
+    spread = np.sqrt((moments.variance + 1e-12) / np.maximum(moments.share, 1e-9))
+    loadings = predictor.slopes(moments.mean)[1] * spread.T
+    loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
+    draws = min(_DRAWS, _MOST_VALUES // len(z_score))
+    # Terms get their noise in the order of their figures, so that names play no part.
+    places = np.lexsort(np.round([spread[:, 0], moments.share[:, 0]], 9)).argsort()
+    noise = np.random.default_rng(0).standard_normal((len(spread), draws))[places]
+    return float((predictor.lowest(z_score - loadings @ noise) > 0).mean())
+
+
+def resampled_chance(
+    predictor: MarginPredictor, rows: Rows, decisions: Array, tested: int
+) -> float:
+    """How often hard decisions pass on `tested` rows that are drawn from these.
+
+    Where a handful of rows decide the outcome, the margin moves with their count, and no normal
+    approximation holds.
+    """
+    table = np.column_stack([rows.profiles, rows.labels, decisions])
+    shape = table.max(axis=0) + 1
+    _, first, counts = np.unique(
+        np.ravel_multi_index(tuple(table.T), shape), return_index=True, return_counts=True
+    )
+    cells = Evidence(replace(rows.take(first), counts=counts), Outputs(decisions[first]))
+    draws = max(1, min(_DRAWS // 4, _MOST_VALUES // max(len(first), len(predictor.checks))))
+    drawn = np.random.default_rng(0).multinomial(tested, counts / counts.sum(), draws)
+    size, total, squares = np.transpose(
+        [
+            drawn[:, cells.find(term.rows)] @ term_values(cells, term)[:, None] ** np.arange(3)
+            for term in predictor.terms
+        ],
+        (2, 0, 1),
+    )
+    mean, square = total / np.maximum(size, 1), squares / np.maximum(size, 1)
+    moments = Moments(mean, np.maximum(square - mean**2, 0), size / tested)
+    prediction = predictor.predict(moments, rows=tested, seen=np.inf)
+    return float((predictor.lowest(-prediction.value - prediction.margin) > 0).mean())
+
+
+_FACTORS = np.geomspace(1.1, 1e4, 127)
+_MOST_NAMED = 4
+
+
+class Need(NamedTuple):
+    """Rows of the whole table: with every group grown alike, or else only the smallest ones."""
+
+    rows: int
+    by_group: dict[str, int]
+
+    def __str__(self) -> str:
+        text = f"about {self.rows:,} rows in all"
+        if not self.by_group or "all rows" in self.by_group:
+            return text
+        named = [f"{rows:,} of {group}" for group, rows in self.by_group.items()]
+        if len(named) > _MOST_NAMED + 1:
+            named[_MOST_NAMED:] = [f"and so on for {len(named) - _MOST_NAMED} more groups"]
+        return f"{text} (or, by group, {'; '.join(named)})"
+
+
+def round_up(rows: float) -> int:
+    """An estimated number of rows, to two significant figures."""
+    unit = 10 ** max(0, math.floor(math.log10(max(rows, 1))) - 1)
+    return int(math.ceil(rows / unit) * unit)
+
+
+def find_need(
+    predictor: MarginPredictor, moments: Moments, tested: Array, table_rows: int
+) -> Need | None:
+    """The rows with which one rule would likely pass, if its moments are the truth.
+
+    `tested` counts the safety rows by profile. None means that no plausible number would do.
+    """
+
+    def first_likely(shares: Array) -> int | None:
+        def likely(column: int) -> bool:
+            grown = moments._replace(share=shares[:, [column]])
+            z_score = predictor.predict(grown, rows=tested.sum(), seen=math.inf).z_score
+            # The worst check, and all checks' risks added up, settle most cases without a draw.
+            if ndtr(predictor.lowest(z_score)[0]) < LIKELY or ndtr(-z_score).sum() < 1 - LIKELY:
+                return bool(ndtr(predictor.lowest(z_score)[0]) >= LIKELY)
+            return joint_chance(predictor, grown, z_score) >= LIKELY
+
+        first = bisect.bisect_left(range(shares.shape[1]), True, key=likely)
+        return first if first < shares.shape[1] else None
+
+    if (alike := first_likely(moments.share * _FACTORS)) is None:
+        return None
+    total = round_up(table_rows * _FACTORS[alike])
+    # Raise the smallest sets to a common floor. At the last floor, every set has grown enough.
+    shares = moments.share[moments.share > 0]
+    floors = np.geomspace(1.1 * shares.min(), _FACTORS[alike] * shares.max(), 127)
+    level = first_likely(np.maximum(moments.share, floors))
+    floor = floors[-1 if level is None else level]
+    factors: dict[Group, float] = {}
+    for term, share in zip(predictor.terms, moments.share[:, 0], strict=True):
+        if 0 < share < floor:
+            factors[term.rows.group] = max(factors.get(term.rows.group, 1.0), floor / share)
+    by_group = {
+        str(group): round_up(tested[group.mask].sum() * table_rows / tested.sum() * factor)
+        for group, factor in sorted(factors.items(), key=lambda item: -item[1])
+    }
+    return Need(total, by_group)

@@ -1,0 +1,197 @@
+"""Explain why a constraint was not certified, and what would help."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from fairbound.core.evidence import Evidence
+from fairbound.core.plan import Atom, Check, Curve, Plan, make_plan
+from fairbound.core.safety import SafetyTest
+from fairbound.core.tree import RowSet, Variable, variables
+from fairbound.language.lookup import BANDING
+from fairbound.search.chance import Need, find_need
+from fairbound.search.margins import MarginPredictor, Moments, observed_moments
+from fairbound.tasks.problem import Problem
+from fairbound.words import counted
+
+_DOUBT = 0.05  # How often decisions that keep the limit may be said to look unfair.
+_MOST_QUOTED = 4
+_TINY = 100  # Rows in a set, under which leaving its group out or merging it is worth suggesting.
+_APART = 2.5  # Standard errors from the others at which a group is plainly not treated alike.
+
+_UNFAIR_AUDIT = "More rows will not help: the decisions, or the limit, would have to change."
+_UNFAIR_FIT = (
+    "More test rows will not help this model. Loosen the limit, or change the model or its "
+    "columns. A forecast (--dry-run) compares such choices, and larger tables too."
+)
+_THIN_FIT = (
+    "A new fit adapts to its rows and often needs fewer; a forecast (--dry-run) estimates how "
+    "many, and which limit these rows could certify."
+)
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why a constraint was not certified. The row counts are estimates, for the whole table.
+
+    `cause` is "unfair" where the limit is broken by more than chance explains, "thin" where there
+    are too few rows to tell, "undefined" where the constraint has no value, and "useless" where
+    the model that passed is clearly worse than a constant which meets the constraints.
+    """
+
+    cause: Literal["unfair", "thin", "undefined", "useless"]
+    groups: tuple[str, ...]
+    message: str
+    rows_needed: int | None = None
+    rows_by_group: Mapping[str, int] = field(default_factory=dict)
+
+
+def set_words(rows: RowSet, words: Callable[[int], str]) -> str:
+    """A conditioning set in the user's own labels."""
+    scope = rows.scope
+    if scope is None:
+        return str(rows.group)
+    verb = "is" if scope.equal else "is not"
+    return f"{rows.group} where the {scope.on} {verb} {words(scope.code)}"
+
+
+def diagnose(
+    plan: Plan, test: SafetyTest, problem: Problem, *, violated: bool | None = None
+) -> Diagnosis:
+    """Find the check that held a constraint back, and whether more rows would fix it.
+
+    An audit has tested the opposite claim, and gives the outcome as `violated`.
+    """
+    evidence, words, table_rows = test.evidence, problem.task.words, problem.rows
+    if math.isnan(test.estimate(plan)):
+        return _undefined(plan, evidence, words)
+    audit = violated is not None
+    predictor = MarginPredictor(
+        [plan], evidence.rows.target, test.inequality, output_range=evidence.outputs.output_range
+    )
+    moments = _moments(evidence, predictor)
+    now = predictor.predict(moments, rows=evidence.rows.size, seen=math.inf)
+
+    within = plan.constraint.sign * test.estimate(plan) < plan.limit
+    if violated is None or (not violated and plan.delta < _DOUBT):
+        violated = not within and _looks_broken(plan, test)
+    unfair = not within and violated
+    scores = ((now._replace(margin=0 * now.margin) if unfair else now).z_score)[:, 0]
+    worst = _variables(predictor.checks[min(predictor.required(scores), key=scores.__getitem__)])
+    sets = sorted(dict.fromkeys(variable.rows for variable in worst), key=evidence.size)
+    groups = tuple(dict.fromkeys(str(rows.group) for rows in sets))
+    observed = _observed(worst, evidence, words)
+    if unfair:
+        subject = "The decisions look" if audit else "Even the most cautious model found looks"
+        advice = _UNFAIR_AUDIT if audit else _UNFAIR_FIT
+        message = f"{subject} to break this limit, by more than chance explains. {observed}"
+        return Diagnosis("unfair", groups, f"{message} {advice}")
+
+    tested = problem.profile_sizes(evidence.rows)
+    as_seen = find_need(predictor, moments, tested, table_rows)
+    alike = _alike(moments, predictor, evidence.rows.size)
+    if_alike = alike and find_need(predictor, alike, tested, table_rows)
+    sentences = [
+        "The data is too thin to tell.",
+        observed,
+        "That is within the limit, but with so few rows it could be luck."
+        if within
+        else "That is not within the limit, but with so few rows it could be bad luck.",
+        _rows_advice(as_seen, if_alike),
+    ]
+    if (
+        len({v.rows.group for v in plan.constraint.variables}) > 2
+        and evidence.size(sets[0]) < _TINY
+    ):
+        sentences.append(BANDING)
+    message = " ".join(sentences if audit else [*sentences, _THIN_FIT])
+    need = as_seen or if_alike
+    return Diagnosis("thin", groups, message, *(need or ()))
+
+
+def _looks_broken(plan: Plan, test: SafetyTest) -> bool:
+    """Test the opposite claim. Unlike the worst gap alone, that allows for there being many."""
+    classic = isinstance(plan.formula, Curve)
+    delta = max(plan.delta, _DOUBT)
+    return test.passes(make_plan(plan.constraint, delta, classic=classic, negate=True))
+
+
+def _rows_advice(as_seen: Need | None, if_alike: Need | None) -> str:
+    if as_seen is None and if_alike is None:
+        return "More rows would settle it, but may well confirm that the limit is broken."
+    if as_seen is None:
+        return (
+            "More rows may only confirm that it is broken. If the groups are in truth treated "
+            f"alike, certifying that would take {if_alike}."
+        )
+    text = f"If these figures hold, certifying them would take {as_seen}."
+    if if_alike and 2 * if_alike.rows < as_seen.rows:
+        text += f" If the groups are in truth treated alike, about {if_alike.rows:,} would do."
+    return text
+
+
+def _moments(evidence: Evidence, predictor: MarginPredictor) -> Moments:
+    """The observed moments, with variances raised where they would promise too much."""
+    moments = observed_moments(evidence, predictor.terms)
+    farthest = np.abs(predictor.limits - moments.mean).max(axis=1, keepdims=True)
+    farthest = np.nan_to_num(farthest, posinf=0.0)
+    # As if one row were at the far limit, so that a rate of 0 on few rows does not look certain.
+    least = farthest**2 / (moments.share * evidence.rows.size + 4)
+    for index, term in enumerate(predictor.terms):
+        # A tail with no cut-off gets a band, as wide as the greatest variance would make it.
+        if any(v.tail and v not in evidence.outputs.tails for v, _ in term.weights):
+            least[index] = (farthest[index] / 2) ** 2
+    return moments._replace(variance=np.maximum(moments.variance, least))
+
+
+def _alike(moments: Moments, predictor: MarginPredictor, tested: int) -> Moments | None:
+    """The moments had every group the same value of each measure; None if the rows deny that."""
+    kinds = [tuple((v.name, v.classes, w) for v, w in term.weights) for term in predictor.terms]
+    codes, sizes = pd.factorize(pd.Series(kinds))[0], moments.share[:, 0] * tested + 1e-12
+    mean, variance = (
+        (np.bincount(codes, sizes * part[:, 0]) / np.bincount(codes, sizes))[codes, None]
+        for part in (moments.mean, moments.variance)
+    )
+    if ((moments.mean - mean) ** 2 * sizes[:, None] > _APART**2 * variance).any():
+        return None
+    return Moments(mean, variance, moments.share)
+
+
+def _variables(check: Check) -> list[Variable]:
+    if isinstance(check, Atom):
+        return list(check.ratio.minus(1.0).weights)
+    return variables(check.node)
+
+
+def _observed(found: list[Variable], evidence: Evidence, words: Callable[[int], str]) -> str:
+    """Each measure in words, with its value and rows in each group."""
+    values: dict[str, list[str]] = {}
+    for variable in found[:_MOST_QUOTED]:
+        name, group = variable.name, variable.rows.group
+        if variable.measure:
+            name = variable.measure.words.format(*map(words, variable.classes))
+        among = f" for {group}" if group.conditions else ""
+        tested = counted(evidence.size(variable.rows), "test row")
+        text = f"{evidence.mean(variable):.3g}{among} (from {tested})"
+        values.setdefault(name, []).append(text)
+    return " ".join(f"The {name} is {' and '.join(texts)}." for name, texts in values.items())
+
+
+def _undefined(plan: Plan, evidence: Evidence, words: Callable[[int], str]) -> Diagnosis:
+    empty = [v.rows for v in plan.constraint.variables if math.isnan(evidence.mean(v))]
+    if not empty:
+        message = (
+            "The constraint has no value on these decisions, as with a ratio of 0 to 0 where no "
+            "one gets the outcome. A limit on a gap, unlike one on a ratio, always has a value."
+        )
+        return Diagnosis("undefined", (), message)
+    where = set_words(empty[0], words)
+    message = (
+        f"There is no test row of {where}, so nothing can be measured there. Collect such rows, "
+        "or write the constraint for the other groups alone."
+    )
+    return Diagnosis("undefined", tuple(dict.fromkeys(str(rows.group) for rows in empty)), message)

@@ -1,0 +1,86 @@
+"""Pick the family of rules that suits an estimator and an optimizer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairbound.checks import bad_setting
+from fairbound.core.walk import Reader, Rule
+from fairbound.models.readers import BasisReader, ScoreReader
+from fairbound.models.rules import ChanceRule, LinearRule
+from fairbound.models.wrapping import is_tree, seeded
+from fairbound.search.interface import Candidate, Family, Goal, Proposal
+from fairbound.search.kkt.family import KKTFamily, check_tunable
+from fairbound.search.kkt.settings import KKT
+from fairbound.search.leaves import LeafFamily
+from fairbound.search.regression import RegressionFamily
+from fairbound.search.scores import ScoreFamily
+from fairbound.tasks.sample import Sample
+
+
+def check_optimizer(optimizer: Any, estimator: Any) -> None:
+    """Raise, before any training, unless the optimizer is known and suits the estimator."""
+    if _kkt_settings(optimizer):
+        check_tunable(estimator)
+    elif optimizer not in ("auto", "threshold"):
+        raise bad_setting("optimizer", "'auto', 'threshold' or 'kkt'", optimizer)
+
+
+def _kkt_settings(optimizer: Any) -> KKT | None:
+    if isinstance(optimizer, KKT):
+        return optimizer
+    return KKT() if optimizer == "kkt" else None
+
+
+def learn(estimator: Any, training: Sample) -> Family:
+    """Fit a copy of the estimator on the candidate rows."""
+    spec, families = training.problem.spec, FAMILIES[training.problem.task.kind]
+    estimator = seeded(estimator, spec.seed)
+    if settings := _kkt_settings(spec.optimizer):
+        return KKTFamily(estimator.fit(training.X, training.y), training, settings)
+    if not spec.is_tuned:
+        return families.untuned(estimator.fit(training.X, training.y), training)
+    return families.tuned(estimator, training, blind=spec.optimizer == "threshold")
+
+
+@dataclass(frozen=True)
+class Untuned:
+    """The estimator as it is, for fits that ask for nothing else."""
+
+    estimator: Any
+    reader: Reader
+    rule: Rule
+
+    def propose(self, goal: Goal) -> Proposal:
+        return Proposal([Candidate(self.rule, np.nan, np.inf)], self.rule)
+
+
+def _classifier(estimator: Any, training: Sample, *, blind: bool) -> Family:
+    if is_tree(estimator) and not blind:
+        fitted = estimator.fit(training.X, training.y)
+        if is_tree(fitted):  # A search may have swapped the tree for another model.
+            return LeafFamily(fitted, training)
+    return ScoreFamily(estimator, training, blind=blind)
+
+
+def _plain_classifier(fitted: Any, training: Sample) -> Family:
+    rule = ChanceRule(len(training.classes), training.problem.spec.randomized)
+    return Untuned(fitted, ScoreReader(fitted, training.classes), rule)
+
+
+def _plain_regressor(fitted: Any, training: Sample) -> Family:
+    rule = LinearRule(np.array([0.0, 1.0]), np.array(training.problem.task.limits))
+    return Untuned(fitted, BasisReader(fitted), rule)
+
+
+class _Families(NamedTuple):
+    tuned: Callable[..., Family]
+    untuned: Callable[[Any, Sample], Family]
+
+
+FAMILIES = {
+    "classification": _Families(_classifier, _plain_classifier),
+    "regression": _Families(RegressionFamily, _plain_regressor),
+}

@@ -1,0 +1,108 @@
+"""Fit an estimator so that some scores are out of sample."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone, is_classifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.tree import BaseDecisionTree
+from sklearn.utils import check_array
+
+from fairbound.core.types import Array
+from fairbound.data.frames import take
+from fairbound.models.wrapping import is_linear, unwrap
+from fairbound.tasks.sample import Sample
+
+_FOLDS = 3
+_FEWEST_TO_FOLD = 60
+_FEWEST_TO_BAG = 20
+_FEWEST_TO_HOLD_OUT = 5000  # From here one fit and a held-out slice beat the cost of folds.
+_FEWEST_IN_A_SET = 500  # With fewer held out, a constraint's value there is too noisy to tune on.
+_MOST_COUNTED = 200_000
+
+
+def fit_and_score(
+    estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]
+) -> tuple[Any, Sample, Array]:
+    """Fit the estimator. Also give some rows, and their `scores` by a fit that lacked them."""
+    count = len(training.y)
+    if not isinstance(estimator, FrozenEstimator) and _can_split(training):
+        if _bags_trees(estimator):
+            return _out_of_bag(estimator, training)
+        if is_linear(estimator):
+            fitted = estimator.fit(training.X, training.y)
+            weights = getattr(unwrap(fitted)[1], "coef_", None)
+            if weights is not None and count >= 10 * np.shape(weights)[-1]:  # Too few to overfit.
+                counted = training.take(slice(_MOST_COUNTED))
+                return fitted, counted, scores(fitted, counted.X)
+        held = min(count // 4, _MOST_COUNTED)
+        smallest = training.smallest_set()
+        share = 1.0 if smallest is None else training.most_rows(smallest) / count
+        ample = count >= _FEWEST_TO_HOLD_OUT and held * share >= _FEWEST_IN_A_SET
+        if ample and _can_split(rest := training.take(slice(held, None))):
+            fitted, counted = estimator.fit(rest.X, rest.y), training.take(slice(held))
+            return fitted, counted, scores(fitted, counted.X)
+        folded = _out_of_fold(estimator, training, scores)
+        return estimator.fit(training.X, training.y), training, folded
+    fitted, counted = estimator.fit(training.X, training.y), training.take(slice(_MOST_COUNTED))
+    return fitted, counted, scores(fitted, counted.X)
+
+
+def _can_split(training: Sample) -> bool:
+    rarest = training.problem.task.stratum_sizes(training.rows.labels).min()
+    return len(training.y) >= _FEWEST_TO_FOLD and bool(rarest >= _FOLDS)
+
+
+def _out_of_fold(estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]) -> Array:
+    by_label = np.argsort(training.rows.labels, kind="stable")
+    folds = [np.sort(by_label[start::_FOLDS]) for start in range(_FOLDS)]
+    parts = []
+    for fold in folds:
+        rest = np.delete(np.arange(len(training.y)), fold)
+        fitted = clone(estimator).fit(take(training.X, rest), training.y[rest])
+        parts.append(scores(fitted, take(training.X, fold)))
+    return np.asarray(np.concatenate(parts)[np.argsort(np.concatenate(folds))])
+
+
+def _bags_trees(estimator: Any) -> bool:
+    """Whether this is, or ends in, enough trees that are each grown on a bootstrap sample."""
+    last = estimator[-1] if type(estimator) is Pipeline else estimator
+    return (
+        type(last).__module__.startswith("sklearn.ensemble")
+        and getattr(last, "bootstrap", False)
+        and isinstance(last.estimator, BaseDecisionTree | None)
+        and last.n_estimators >= _FEWEST_TO_BAG
+    )
+
+
+def _out_of_bag(estimator: Any, training: Sample) -> tuple[Any, Sample, Array]:
+    """Score each row by the trees that did not draw it.
+
+    scikit-learn's `oob_score` would warn of rows that every tree drew, and warnings cannot be
+    silenced for one thread alone.
+    """
+    bag, features = estimator, training.X
+    if type(estimator) is Pipeline:
+        head, bag = estimator[:-1], estimator[-1]
+        if head.steps:
+            features = head.fit_transform(features, training.y)
+            estimator.steps[:-1] = head.steps
+    bag.fit(features, training.y)
+    features = check_array(features, "csr", dtype=np.float32, ensure_all_finite=False)
+    count = min(len(training.y), _MOST_COUNTED)
+    totals, votes = np.zeros((count, len(getattr(bag, "classes_", [0])))), np.zeros(count)
+    subsets = getattr(bag, "estimators_features_", None)
+    trees = zip(bag.estimators_, bag.estimators_samples_, strict=True)
+    for index, (tree, drawn) in enumerate(trees):
+        left_out = np.flatnonzero(np.bincount(drawn, minlength=count)[:count] == 0)
+        seen = take(features, left_out)
+        leaves = tree.tree_.apply(seen if subsets is None else seen[:, subsets[index]])
+        values = np.zeros((tree.tree_.node_count, totals.shape[1]))
+        values[:, np.asarray(getattr(tree, "classes_", [0]), int)] = tree.tree_.value[:, 0]
+        totals[left_out] += values.take(leaves, axis=0)
+        votes[left_out] += 1
+    scored = np.flatnonzero(votes)
+    scores = totals[scored] / votes[scored, None]
+    return estimator, training.take(scored), scores if is_classifier(bag) else scores[:, 0]

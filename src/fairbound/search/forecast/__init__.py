@@ -1,0 +1,1 @@
+"""Forecast a fit from the candidate rows alone."""

@@ -1,0 +1,161 @@
+"""Forecast a fit from the candidate rows alone.
+
+Of the safety rows this may use their number, and the lists of groups and classes. Anything more
+would let users tune on them, and void the promise of the fit that follows.
+"""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import ndtr
+
+from fairbound.core.arithmetic import enclose
+from fairbound.core.errors import Code
+from fairbound.core.plan import Plan
+from fairbound.core.types import Array
+from fairbound.core.walk import Rule
+from fairbound.language.lookup import BANDING
+from fairbound.search.chance import LIKELY, resampled_chance
+from fairbound.search.diagnosis import set_words
+from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
+from fairbound.search.forecast.results import Forecast
+from fairbound.search.forecast.scenarios import LimitForecast, Scenario
+from fairbound.search.forecast.search import search_limits, search_rows
+from fairbound.search.interface import Family, Goal
+from fairbound.search.performance import CLEARLY
+from fairbound.tasks.sample import Sample
+from fairbound.words import counted, finite
+
+_MOST_CURVES = 9
+_FEW_ROWS = 30
+_HANDFUL = 10
+_RULED_OUT = 0.01  # Under this chance, what a pass would be worth is not forecast.
+
+
+def make_forecast(training: Sample, learn: Callable[[Sample], Family], mask: Array) -> Forecast:
+    """Rehearse the fit as it stands, and ask its model about other limits and sizes."""
+    plans, objective = training.problem.plans, training.problem.objective
+    if not plans or objective is None:
+        message = "A forecast needs `constraints`, such as 'demographic_parity(sex) <= 0.1'."
+        raise Code.MISSING_SETTING(message)
+    if not can_rehearse(training):
+        note = f"The {training.rows.size:,} training rows are too few, or nearly all of one class."
+        return Forecast(0.0, objective.text, len(mask), mask, notes=(note,))
+
+    forecaster = _Forecaster(training, learn, int(mask.sum()))
+    by_rows = search_rows(forecaster.now, lambda rows: forecaster.foresee(plans, rows))
+    return Forecast(
+        forecaster.now.chance,
+        objective.text,
+        len(mask),
+        mask,
+        objective=forecaster.now.objective,
+        plain_objective=finite(forecaster.rehearsal.plain),
+        constant_objective=finite(forecaster.rehearsal.constant),
+        rows_needed=next((s.rows for s in by_rows if s.chance >= LIKELY), None),
+        constraints=tuple(map(forecaster.vary_limit, plans[:_MOST_CURVES])),
+        by_rows=by_rows,
+        notes=tuple(_notes(training)),
+    )
+
+
+class _Forecaster:
+    """The search's own predictions, less the optimism that a rehearsal finds in them."""
+
+    def __init__(self, training: Sample, learn: Callable[[Sample], Family], size: int) -> None:
+        self.problem, self.size, self.family = training.problem, size, learn(training)
+        self.rehearsal = Rehearsal(training, learn, size)
+        self._plain = self.family.propose(Goal.of(self.problem, size, ())).candidates[0].objective
+        self._rows, self._reading = training.rows, self.family.reader.read(training.X)
+        self.now = self.foresee(self.problem.plans, chance=self.rehearsal.chance)
+
+    def foresee(
+        self, plans: Sequence[Plan], rows: int | None = None, *, chance: float | None = None
+    ) -> Scenario:
+        """A fit on a table of `rows` rows like these. `chance` is that of a rehearsal of it."""
+        rows = rows or self.problem.rows
+        growth = rows / self.problem.rows
+        goal = Goal.of(self.problem, round(self.size * growth), plans, growth)
+        candidates = self.family.propose(goal).candidates
+        # Candidates are much alike, so the test gets past one about as often as that one passes.
+        z_scores = np.minimum.accumulate([c.z_score for c in candidates])
+        reached = ndtr(z_scores - self.rehearsal.optimism)
+        resampled = self._nearly_constant_chance(candidates[0].rule, goal) if growth == 1 else None
+        if resampled is not None:
+            chance = resampled
+        elif chance is None:
+            chance = float(reached[0])
+        else:  # A fold may have found a sure rule of a kind that all the rows together do not give.
+            chance = min(chance, float(ndtr(z_scores[0] + 1)))
+        returned = -np.diff(reached, append=0.0) + 1e-12
+        objectives = np.array([c.objective for c in candidates])
+        if goal.strategy.sequential and self.rehearsal.error > 0:
+            # A rule that a constant clearly beats is withheld.
+            behind = (objectives - self.rehearsal.constant) / self.rehearsal.error
+            kept = ndtr(CLEARLY - behind) + 1e-12
+            chance *= float(np.average(kept, weights=returned))
+            returned *= kept
+        objective = float(np.average(objectives, weights=returned))
+        return Scenario(rows, chance, self._realistic(objective) if chance >= _RULED_OUT else None)
+
+    def _nearly_constant_chance(self, rule: Rule, goal: Goal) -> float | None:
+        """The chance of a rule that sets only a handful of rows apart; None for any other.
+
+        Such a rule hangs on single rows, so the rehearsal's folds would not choose its like.
+        """
+        decisions = rule.decide(self._reading)
+        if decisions.dtype.kind == "f" or self.problem.task.measures:
+            return None
+        if len(decisions) - np.bincount(decisions).max() > _HANDFUL:
+            return None
+        return resampled_chance(goal.predictor, self._rows, decisions, goal.safety_size)
+
+    def _realistic(self, objective: float) -> float | None:
+        """Correct a predicted objective as the plain model's, by the share of its lead it keeps."""
+        plain, constant = self.rehearsal.plain, self.rehearsal.constant
+        if math.isnan(constant):
+            return finite(objective + plain - self._plain)
+        kept = np.clip((constant - objective) / max(constant - self._plain, 1e-12), 0, 1)
+        return finite(objective + kept * (plain - self._plain))
+
+    def vary_limit(self, plan: Plan) -> LimitForecast:
+        constraint, plans = plan.constraint, self.problem.plans
+        others = [other for other in plans if other is not plan]
+        alone = bool(others) and self.now.chance < LIKELY and self.foresee(others).chance < LIKELY
+
+        def foresee(limit: float) -> Scenario:
+            return self.foresee([*(() if alone else others), replace(plan, limit=limit)])
+
+        value, loose = self.rehearsal.plain_range(plan)
+        if not math.isfinite(loose - value) or loose <= value:
+            value, loose = plan.limit, plan.limit + (abs(plan.limit) or 1.0)
+        given = foresee(plan.limit) if alone else self.now
+        found, tightest = search_limits(plan.limit, given, foresee, loose=loose, step=loose - value)
+        if tightest is not None and tightest >= enclose(plan.node, {})[1]:
+            tightest = None  # Every model meets such a limit.
+
+        def written(limit: float) -> float:
+            return constraint.sign * limit + 0.0  # Adding zero turns -0.0 into 0.0.
+
+        return LimitForecast(
+            constraint.text,
+            "<=" if constraint.sign > 0 else ">=",
+            constraint.limit,
+            None if tightest is None else written(tightest),
+            alone,
+            tuple(replace(found[limit], limit=written(limit)) for limit in sorted(found)),
+        )
+
+
+def _notes(training: Sample) -> Iterator[str]:
+    problem, smallest = training.problem, training.smallest_set()
+    if smallest and (size := training.most_rows(smallest)) < _FEW_ROWS:
+        banding = f" {BANDING}" if len(problem.groups) > 2 else ""
+        yield (
+            f"These figures are rough: {set_words(smallest, problem.task.words)} has only "
+            f"{counted(size, 'training row')}.{banding}"
+        )
+    if len(problem.plans) > _MOST_CURVES:
+        yield f"Other limits were tried for the first {_MOST_CURVES} constraints only."

@@ -1,0 +1,108 @@
+"""Rehearse a fit inside the candidate rows, so that rules are judged on rows new to them.
+
+Selection picks the rule that looks best on its own rows, so its own view of that rule is too
+hopeful. Here each fold in turn stands in for the safety rows, and the folds' results are pooled.
+"""
+
+import warnings
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fairbound.core.plan import Plan
+from fairbound.core.safety import SafetyTest
+from fairbound.core.split import Split
+from fairbound.core.walk import HeldOut
+from fairbound.search.chance import joint_chance
+from fairbound.search.interface import Family, Goal
+from fairbound.search.margins import MarginPredictor, Moments, Prediction, observed_moments
+from fairbound.search.performance import measure_performance
+from fairbound.tasks.sample import Sample
+
+_FOLDS = 3
+_SURE = 4.0  # Normal scores past this all mean the same, and their differences nothing.
+
+
+class _Fold(NamedTuple):
+    """What selection expected of its first candidate, and what the fold's own rows showed."""
+
+    z_score: float
+    moments: Moments
+    prediction: Prediction
+    plain: SafetyTest
+    objectives: tuple[float | None, ...]  # As `Rehearsal`'s plain, constant and error.
+
+
+def can_rehearse(training: Sample) -> bool:
+    """Whether every fold leaves something to learn from."""
+    labels = training.rows.labels
+    return len(labels) >= 2 * _FOLDS and training.problem.task.can_learn(labels, each=2)
+
+
+class Rehearsal:
+    """The pooled results of the folds.
+
+    Attributes
+    ----------
+    chance : float
+        The chance that the first candidate, and so the fit, passes.
+    optimism : float
+        By how many standard errors selection overrates that candidate.
+    plain, constant : float
+        The objective of the model with no constraint, and of the best constant that meets the
+        constraints; NaN if there is none.
+    error : float
+        The standard error of the first candidate's lead over that constant, on the safety rows.
+    """
+
+    def __init__(self, training: Sample, learn: Callable[[Sample], Family], size: int) -> None:
+        goal = Goal.of(training.problem, size, growth=_FOLDS / (_FOLDS - 1))
+        with warnings.catch_warnings(action="ignore"):  # The fit on all candidate rows gives them.
+            self._folds = [_rehearse(fold, learn, goal) for fold in _deal(training)]
+        moments = Moments(*np.mean([fold.moments for fold in self._folds], axis=0))
+        prediction = Prediction(*np.mean([fold.prediction for fold in self._folds], axis=0))
+        self.chance = joint_chance(goal.predictor, moments, prediction.z_score)
+        expected = np.mean([fold.z_score for fold in self._folds])
+        expected, found = np.clip([expected, goal.predictor.z_score(prediction)[0]], -_SURE, _SURE)
+        self.optimism = max(float(expected - found), 0.0)
+        objectives = np.array([fold.objectives for fold in self._folds], float)
+        self.plain, self.constant, self.error = map(float, objectives.mean(axis=0))
+
+    def plain_range(self, plan: Plan) -> tuple[float, float]:
+        """The value of a plan's node with no constraint, and a limit which that clears."""
+        tests = [fold.plain for fold in self._folds]
+        value = plan.constraint.sign * sum(test.estimate(plan) for test in tests) / _FOLDS
+        return value, sum(test.bound(plan) for test in tests) / _FOLDS
+
+
+def _deal(training: Sample) -> Iterator[Split[Sample]]:
+    """The folds, with every group and class spread evenly."""
+    keys = [*training.membership().T, training.problem.task.strata(training.rows.labels)]
+    folds = np.argsort(np.lexsort(keys)) % _FOLDS
+    for held in (folds == fold for fold in range(_FOLDS)):
+        yield Split(training, training.rows.seed, np.flatnonzero(~held), np.flatnonzero(held))
+
+
+def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal) -> _Fold:
+    family, problem = learn(fold.training), fold.table.problem
+    proposal = family.propose(goal)
+    first, held_out = proposal.candidates[0], HeldOut(fold, family.reader, problem.plans)
+    evidence = held_out.evidence(first.rule)
+    performance, error = measure_performance(held_out, evidence, proposal.plain)
+    predictor = MarginPredictor(
+        problem.plans,
+        problem.task,
+        problem.spec.bound,
+        objective=goal.predictor.objective,
+        output_range=first.rule.output_range,
+    )
+    moments = observed_moments(evidence, predictor.terms)
+    # A set that this fold lacks could have any mean that the rule allows.
+    middle = np.nan_to_num(predictor.limits / 2).sum(axis=1, keepdims=True)
+    moments = moments._replace(mean=np.where(moments.share > 0, moments.mean, middle))
+    prediction = predictor.predict(moments, rows=goal.safety_size, seen=fold.table.rows.size)
+    error *= (fold.tested.size / goal.safety_size) ** 0.5
+    plain = SafetyTest(held_out.evidence(proposal.plain), problem.spec.bound)
+    objectives = performance.plain, performance.constant, error
+    return _Fold(first.z_score, moments, prediction, plain, objectives)

@@ -1,0 +1,205 @@
+"""A forecast: what a fit is likely to bring, and what would change that."""
+
+from __future__ import annotations
+
+import json
+import textwrap
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairbound.core.errors import Code
+from fairbound.core.types import Array
+from fairbound.search.chance import LIKELY
+from fairbound.search.forecast.scenarios import LimitForecast, Scenario
+from fairbound.search.performance import LITTLE_LEAD
+from fairbound.words import printable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_WIDTH = 92
+CAVEAT = (
+    "This forecast read no test row, so it spent none of the guarantee. That holds only while the "
+    "split stays the same. `drop` leaves it as it is. Before the table's rows or columns change, "
+    "keep the forecast's split for `safety_rows`. It is an estimate, and certifies nothing."
+)
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Forecast:
+    """How a fit is likely to go, judged from the candidate rows alone. Print it for a summary.
+
+    Attributes
+    ----------
+    chance : float
+        The chance that `fit` returns a certified model.
+    objective, plain_objective, constant_objective : float or None
+        The expected value of `minimize`, lower being better: for the certified model if there is
+        one, for the same model with no constraint, and for the best constant prediction.
+    rows : int
+        The rows of the table.
+    rows_needed : int or None
+        The rows with which a pass is likely (90%); `rows` itself if it already is. None where more
+        rows will not help, or where there are too few to train on and so to tell.
+    constraints : tuple of LimitForecast
+        For each constraint, its `tightest_limit` and the `curve` of outcomes against its limit.
+    by_rows : tuple of Scenario
+        The outcomes with this table and with larger ones.
+    safety_rows : boolean array
+        The split. Pass it to `forecast` and `fit` whenever the table's columns or rows change.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from fairbound import SeldonianClassifier
+    >>> rng = np.random.default_rng(0)
+    >>> X, sex = rng.normal(size=(4000, 2)), rng.choice(["F", "M"], 4000)
+    >>> model = SeldonianClassifier(LogisticRegression(), "demographic_parity(sex) <= 0.2")
+    >>> forecast = model.forecast(X, X[:, 0] > 0, sensitive_features={"sex": sex})
+    >>> forecast.chance > 0.9, forecast.rows_needed, int(forecast.safety_rows.sum())
+    (True, 4000, 2400)
+    """
+
+    chance: float
+    minimize: str
+    rows: int
+    safety_rows: Array = field(repr=False)
+    objective: float | None = None
+    plain_objective: float | None = None
+    constant_objective: float | None = None
+    rows_needed: int | None = None
+    constraints: tuple[LimitForecast, ...] = ()
+    by_rows: tuple[Scenario, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def accuracy(self) -> float | None:
+        """The certified model's expected accuracy; None unless the objective is the error rate."""
+        return None if self.objective is None or self.minimize != "ERR" else 1 - self.objective
+
+    def plot(self) -> Figure:
+        """Draw accuracy, or the objective, and the chance to pass against each limit."""
+        from fairbound.search.forecast.plot import draw
+
+        if not (curves := [constraint for constraint in self.constraints if constraint.curve]):
+            message = f"This forecast has no limits to plot. {' '.join(self.notes)}"
+            raise Code.BAD_SHAPE(message)
+        lines = {"No constraint": self.plain_objective, "Best constant": self.constant_objective}
+        return draw(curves, lines, self._measure, self._value)
+
+    @property
+    def _measure(self) -> str:
+        return "accuracy" if self.minimize == "ERR" else self.minimize
+
+    def _value(self, objective: float) -> float:
+        return 1 - objective if self.minimize == "ERR" else objective
+
+    def to_json(self) -> str:
+        """The forecast as JSON. `safety_rows` lists the safety rows' positions, from 0."""
+        fields = asdict(replace(self, safety_rows=np.empty(0)))
+        fields |= {"accuracy": self.accuracy, "caveat": CAVEAT}
+        del fields["safety_rows"]
+        # The positions go on one last line, so that the rest can be read on a screen.
+        positions = json.dumps(np.flatnonzero(self.safety_rows).tolist())
+        text = json.dumps(fields, indent=2, allow_nan=False).removesuffix("\n}")
+        return f'{text},\n  "safety_rows": {positions}\n}}'
+
+    def __repr__(self) -> str:
+        paragraphs = [
+            f"Forecast: the chance that a fit passes is {_percent(self.chance)}.",
+            *_worth(self),
+            *_rows(self),
+            *(_limit(self, constraint) for constraint in self.constraints),
+            *self.notes,
+            CAVEAT,
+        ]
+        return "\n\n".join(textwrap.fill(printable(text), _WIDTH) for text in paragraphs)
+
+
+def _percent(chance: float) -> str:
+    return "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
+
+
+def _shown(forecast: Forecast, objective: float) -> str:
+    return f"{forecast._value(objective):#.3g}"
+
+
+def _kept(forecast: Forecast, objective: float) -> float:
+    """The share that a model keeps of the plain one's lead over a constant."""
+    plain, constant = forecast.plain_objective, forecast.constant_objective
+    if plain is None or constant is None:
+        return 1.0
+    return (constant - objective) / max(abs(constant - plain), 1e-12)
+
+
+def _outcome(forecast: Forecast, objective: float) -> str:
+    text = f"{forecast._measure} about {_shown(forecast, objective)}"
+    if (kept := _kept(forecast, objective)) >= LITTLE_LEAD:
+        return text
+    return f"{text} ({'little' if kept > 0 else 'no'} better than a constant)"
+
+
+def _worth(forecast: Forecast) -> Iterator[str]:
+    sentences = []
+    if forecast.objective is not None:
+        sentences.append(f"If it passes, expect {_outcome(forecast, forecast.objective)}.")
+    if forecast.plain_objective is not None:
+        constant = ". No constant prediction meets the constraints"
+        if forecast.constant_objective is not None:
+            shown = _shown(forecast, forecast.constant_objective)
+            constant = f", and the best constant prediction that meets the constraints has {shown}"
+        sentences.append(
+            f"With no constraint the model has {forecast._measure} "
+            f"{_shown(forecast, forecast.plain_objective)}{constant}."
+        )
+    if sentences:
+        yield " ".join(sentences)
+
+
+def _rows(forecast: Forecast) -> Iterator[str]:
+    if not forecast.by_rows:
+        return
+    if forecast.rows_needed is None:
+        yield (
+            "Rows: more rows will not help, unless they train a better model. No rule on this one "
+            f"is likely to pass even with {forecast.by_rows[-1].rows:,}. Loosen a limit, or change "
+            "the model or its columns."
+        )
+        return
+    text = f"Rows: the {forecast.rows:,} at hand are enough for a likely pass ({LIKELY:.0%})."
+    if forecast.rows_needed > forecast.rows:
+        text = (
+            f"Rows: about {forecast.rows_needed:,} would make a pass likely ({LIKELY:.0%}); the "
+            f"table has {forecast.rows:,}."
+        )
+    said = [] if forecast.objective is None else [_outcome(forecast, forecast.objective)]
+    for scenario in forecast.by_rows[1:]:
+        if scenario.rows >= forecast.rows_needed and scenario.objective is not None:
+            outcome = _outcome(forecast, scenario.objective)
+            if outcome not in said:
+                text += f" With {scenario.rows:,}, expect {outcome}."
+                said.append(outcome)
+    yield text
+
+
+def _limit(forecast: Forecast, constraint: LimitForecast) -> str:
+    limits = [scenario.limit for scenario in constraint.curve]
+    if constraint.tightest_limit is None:
+        return f"{constraint.text}: no limit was found that is likely to certify on these rows."
+
+    def words(scenario: Scenario) -> str:
+        text = f"{constraint.operator} {scenario.limit:g}"
+        if scenario.objective is None:
+            return text
+        return f"{text}, with {_outcome(forecast, scenario.objective)}"
+
+    likely = constraint.curve[limits.index(constraint.tightest_limit) :]
+    alone = ", without the other constraints," if constraint.alone else ""
+    text = f"{constraint.text}: the tightest limit likely to certify{alone} is {words(likely[0])}."
+    good = [s for s in likely if s.objective is not None and _kept(forecast, s.objective) >= 0.5]
+    if good and good[0] is not likely[0]:
+        text += f" To keep most of the model's lead over a constant, try {words(good[0])}."
+    return text

@@ -1,0 +1,1 @@
+"""The Seldonian Toolkit's method: gradient descent on a Lagrangian, over leaves or weights."""

@@ -1,0 +1,132 @@
+"""Fit a model, descend from its leaves or weights, and keep the best iterates."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_regressor
+from sklearn.linear_model import LogisticRegression
+
+from fairbound.core.errors import Code
+from fairbound.core.types import Array
+from fairbound.core.walk import Reader
+from fairbound.models.ensembles import as_leaf_model
+from fairbound.models.readers import LeafReader, class_positions
+from fairbound.models.rules import untied
+from fairbound.models.tuned import EnsembleReader, FeatureReader
+from fairbound.models.wrapping import is_tree, transform, unwrap
+from fairbound.search.cells import Cells
+from fairbound.search.interface import Candidate, Goal, Proposal
+from fairbound.search.kkt.descent import descend
+from fairbound.search.kkt.history import History
+from fairbound.search.kkt.lagrangian import Lagrangian
+from fairbound.search.kkt.settings import KKT
+from fairbound.search.kkt.surfaces import LeafSurface, TreeSurface, WeightSurface
+from fairbound.search.kkt.tally import Tally
+from fairbound.search.sequence import pick, score
+from fairbound.tasks.sample import Sample
+
+_MOST_VISITED = 50_000  # Rows that each step visits. One tree is counted, and has no limit.
+# For a sequence: the standard errors to pass by, at some shares of the way through the descent.
+_SCHEDULE = (0.0, 0.6, 1.0), (2.5, 2.5, -1.0)
+
+
+def check_tunable(estimator: Any) -> None:
+    """Raise unless the estimator ends in a model whose leaves or weights can be tuned."""
+    final = unwrap(estimator)[1]
+    if hasattr(final, "__sklearn_tags__") and is_regressor(final):
+        raise Code.CONFLICTING_SETTINGS(
+            "`optimizer='kkt'` is for classification. For regression use 'auto'."
+        )
+    model = as_leaf_model(final)
+    if model is None and not isinstance(final, LogisticRegression):
+        raise Code.BAD_ESTIMATOR(
+            f"`optimizer='kkt'` cannot tune this {type(final).__name__}: it needs weights, or "
+            "leaves with one value each that the model exposes. Use a tree, a forest, bagging, "
+            "GradientBoostingClassifier, LightGBM's or XGBoost's plain boosted trees or "
+            "LogisticRegression; or `optimizer='auto'`, which takes any classifier.",
+            "estimator",
+        )
+    if model is not None and model.leaf_scale not in ("probability", "logit"):
+        raise Code.BAD_SETTING(
+            f"leaf_scale must be 'probability' or 'logit'; got {model.leaf_scale!r}."
+        )
+
+
+class KKTFamily:
+    """The iterates of gradient descent from a fitted classifier."""
+
+    def __init__(self, fitted: Any, training: Sample, settings: KKT) -> None:
+        check_tunable(fitted)  # A search may have swapped the model for another.
+        self.estimator, self._settings = fitted, settings
+        self._training = training if is_tree(fitted) else training.take(slice(_MOST_VISITED))
+        X, classes = self._training.X, training.classes
+        final, features = transform(fitted, self._training.take(slice(100)).X)
+        known = np.asarray(final.classes_).tolist()
+        columns = np.array(class_positions(known, classes)), len(classes)
+        self.reader: Reader
+        self.surface: LeafSurface | WeightSurface
+        if (model := as_leaf_model(final, features)) is None:
+            self.reader = FeatureReader(fitted)
+            self.surface = WeightSurface(final, self.reader.read(X), *columns)
+        elif is_tree(fitted) and model is not final:
+            self.reader = LeafReader(fitted)
+            self.surface = TreeSurface(model, self.reader.read(X)[:, None], *columns)
+        else:
+            self.reader = EnsembleReader(fitted)
+            self.surface = LeafSurface(model, self.reader.read(X), *columns)
+
+    def propose(self, goal: Goal) -> Proposal:
+        surface, settings, plans = self.surface, self._settings, goal.predictor.plans
+        cells = Cells(self._training, goal.predictor)
+        tally = Tally(cells, surface.kinds, randomized=goal.randomized)
+        lagrangian = Lagrangian(tally, goal)
+        start = settings._first_values(surface.fitted, probabilities=surface.probabilities)
+        progress = np.linspace(0, 1, settings.iterations + 1)
+        path = descend(
+            surface.theta(start),
+            settings._first_multipliers(len(plans)),
+            at=surface.on(tally.rows),
+            tally=tally,
+            lagrangian=lagrangian,
+            levels=np.interp(progress, *_SCHEDULE) * (goal.strategy.sequential),
+            settings=settings,
+        )
+        values = lagrangian.values(path.sums)
+        objective, bounds = values[0], values[1:].T
+        z_score = _z_score(path.sums, tally, goal)
+        stored = np.isin(np.arange(len(objective)), list(path.thetas))
+        varied = stored & ~cells.is_constant(path.sums)
+        kept = _keep(goal, z_score, objective, varied if plans and varied.any() else stored)
+
+        errors = 1 - np.eye(cells.classes)
+        costs = None if goal.randomized else errors + untied(errors)
+        candidates = [
+            Candidate(surface.rule(surface.values(path.thetas[i]), costs), objective[i], z_score[i])
+            for i in kept
+        ]
+        texts = tuple(plan.constraint.text for plan in plans)
+        history = History(objective, bounds, path.multipliers, np.array(kept), texts)
+        return Proposal(candidates, surface.rule(surface.fitted, _plain_costs(cells)), history)
+
+
+def _z_score(sums: Array, tally: Tally, goal: Goal) -> Array:
+    if not goal.predictor.checks:
+        return np.full(len(sums), np.inf)
+    blocks = np.array_split(sums, 1 + len(sums) // 200)
+    predictions = (goal.predict(tally.moments(block), tally.cells.rows) for block in blocks)
+    return np.concatenate([score(goal, prediction) for prediction in predictions])
+
+
+def _keep(goal: Goal, z_score: Array, objective: Array, allowed: Array) -> list[int]:
+    """A sequence, or else the best iterate that is predicted to pass, or else the closest."""
+    if goal.strategy.sequential and goal.predictor.checks:
+        return pick(goal, z_score, objective, allowed)
+    passing = allowed & (z_score >= min(0.0, z_score[allowed].max()))
+    return [int(np.where(passing, objective, np.inf).argmin())]
+
+
+def _plain_costs(cells: Cells) -> Array:
+    """What the objective charges for each decision (column) on a row with each label."""
+    shares = (cells.labels == np.arange(cells.classes)[:, None]) * cells.counts
+    shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
+    return np.asarray(shares @ (cells.table @ cells.objective_weights()))

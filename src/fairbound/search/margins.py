@@ -1,0 +1,247 @@
+"""Predict the safety test's margins from means and variances, for many rules at once.
+
+Arrays have one row per term or check, and one column per rule.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import log_ndtr, ndtri_exp
+
+from fairbound.core.arithmetic import enclose, evaluate
+from fairbound.core.bounds.inequality import Inequality
+from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, term_limits
+from fairbound.core.lowering import Formula, Junction, Linear, Term, leaves
+from fairbound.core.plan import Atom, Check, Curve, Plan
+from fairbound.core.tree import TAIL, Domain, Node, RowSet, Variable, variables
+from fairbound.core.types import Array
+
+_FAR = 1e6  # Stands in for an infinite or undefined value, so that rules can still be ranked.
+
+
+class Moments(NamedTuple):
+    """Each term's mean and variance, and the share of all rows that is in its set."""
+
+    mean: Array
+    variance: Array
+    share: Array
+
+
+class Prediction(NamedTuple):
+    """Each check passes if `value + margin` is negative; `value` has standard error `error`."""
+
+    value: Array
+    margin: Array
+    error: Array
+
+    @property
+    def z_score(self) -> Array:
+        """By how many standard errors each check is expected to pass."""
+        return np.asarray(-(self.value + self.margin) / np.maximum(self.error, 1e-9))
+
+
+def term_values(evidence: Evidence, term: Term) -> Array:
+    """A term's value on each row of its set."""
+    total = np.zeros(len(evidence.find(term.rows)))
+    for variable, weight in term.weights:
+        values = evidence.values(variable)
+        if variable.tail:
+            cutoff = evidence.outputs.tails.get(variable)
+            values = above_cutoff(values, best_cutoff(values) if cutoff is None else cutoff)
+        total += weight * values
+    return total
+
+
+def observed_moments(evidence: Evidence, terms: Sequence[Term]) -> Moments:
+    """The moments of one rule's evidence."""
+    table = np.zeros((3, len(terms), 1))
+    for index, term in enumerate(terms):
+        if size := evidence.size(term.rows):
+            values, weights = term_values(evidence, term), evidence.counts(term.rows)
+            mean = np.average(values, weights=weights)
+            variance = np.average((values - mean) ** 2, weights=weights)
+            table[:, index, 0] = mean, variance, size / evidence.rows.size
+    return Moments(*table)
+
+
+class MarginPredictor:
+    """The checks of some plans, and an objective, as arithmetic on a shared list of terms.
+
+    A *part* is one call of the inequality: a family of an atom, or one end of a variable of a
+    curve. Each is a short weighted sum of terms.
+    """
+
+    def __init__(
+        self,
+        plans: Sequence[Plan],
+        target: Domain,
+        inequality: Inequality,
+        *,
+        objective: Node = 0.0,
+        output_range: Array | None = None,
+    ) -> None:
+        self.plans, self.inequality, self.objective = plans, inequality, objective
+        named = [*variables(objective), *(v for plan in plans for v in plan.constraint.variables)]
+        self.variables = list(dict.fromkeys(named))
+        self._terms = {Term.of(variable): i for i, variable in enumerate(self.variables)}
+        self.checks: list[Check] = []
+        self._parts: list[tuple[list[tuple[int, float]], float]] = []
+        starts, constants = [], []
+        for plan in plans:
+            for check in leaves(plan.formula):
+                self.checks.append(check)
+                starts.append(len(self._parts))
+                constants.append(self._add_parts(check, plan.limit))
+        self._starts, self._constants = np.array(starts, int), np.array(constants)[:, None]
+        self._position = {check: i for i, check in enumerate(self.checks)}
+        self._curves = [(i, c) for i, c in enumerate(self.checks) if isinstance(c, Curve)]
+        self.terms = list(self._terms)
+        self.limits = np.array([term_limits(term, target, output_range) for term in self.terms])
+        # The values behind a tail mean are stretched, and their top with them.
+        self.limits[[i for i, v in enumerate(self.variables) if v.tail], 1] /= TAIL
+
+        # Parts are padded to one length with their own first term, at weight zero.
+        width = max((len(terms) for terms, _ in self._parts), default=1)
+        padded = [terms + [(terms[0][0], 0.0)] * (width - len(terms)) for terms, _ in self._parts]
+        table = np.array(padded).reshape(len(padded), width, 2)
+        self._index, self._weight = table[..., 0].astype(int), table[..., 1:]
+        self._delta = np.array([delta for _, delta in self._parts])[:, None]
+        ends = np.where(self._weight == 0, 0.0, self.limits[self._index]) * self._weight
+        self._top = ends.max(axis=2).sum(axis=1, keepdims=True)
+        self._span = self._top - ends.min(axis=2).sum(axis=1, keepdims=True)
+
+    def _add_parts(self, check: Check, limit: float) -> float:
+        """Record a check's parts, and return its constant."""
+        if isinstance(check, Curve):
+            for (variable, end), delta in check.deltas.items():
+                self._parts.append(([(self._terms[Term.of(variable)], float(end))], delta))
+            return -limit
+        linear = check.ratio.minus(limit)
+        for family in check.families:
+            self._parts.append(([self._scaled_term(linear, rows) for rows in family], check.delta))
+        if not check.families:
+            self._parts.append(([(0, 0.0)], check.delta))
+        return linear.constant
+
+    def _scaled_term(self, linear: Linear, rows: RowSet) -> tuple[int, float]:
+        term, scale = linear.term(rows), 1.0
+        if len(term.weights) == 1:
+            term, scale = Term.of(term.weights[0][0]), term.weights[0][1]
+        return self._terms.setdefault(term, len(self._terms)), scale
+
+    @cached_property
+    def linear(self) -> bool:
+        """Whether every check is linear in the chances of each decision."""
+        checked = (term.rows for term in self.terms if self._is_checked(term))
+        return not self._curves and not any(rows.depends_on_decisions for rows in checked)
+
+    def _is_checked(self, term: Term) -> bool:
+        return bool((self._index == self._terms[term]).any())
+
+    def _by_check(self, parts: Array) -> Array:
+        if len(parts) == len(self.checks):
+            return parts.copy()
+        return np.add.reduceat(parts, self._starts, axis=0)
+
+    def _by_variable(self, rows: Array) -> dict[Variable, Array]:
+        return dict(zip(self.variables, rows, strict=False))
+
+    def objective_values(self, mean: Array) -> Array:
+        values = evaluate(self.objective, self._by_variable(mean))
+        return _finite(np.broadcast_to(values, mean.shape[1:]))
+
+    def values(self, mean: Array) -> Array:
+        """Each check's value minus its limit."""
+        value = self._by_check((self._weight * mean[self._index]).sum(axis=1))
+        for index, curve in self._curves:
+            value[index] = _finite(evaluate(curve.node, self._by_variable(mean)))
+        return np.asarray(value + self._constants)
+
+    def predict(self, moments: Moments, *, rows: float, seen: float) -> Prediction:
+        """Predict a test on `rows` rows, from moments that were measured on `seen` others."""
+        sizes = np.maximum(moments.share * rows, 1.0)[self._index]
+        chunks = sizes.min(axis=1)
+        # Chunks of unequal length weigh their rows unequally, which adds a little variance.
+        short, extra = np.divmod(sizes / chunks[:, None], 1.0)
+        variance = self._weight**2 * moments.variance[self._index]
+        std = np.sqrt((variance * ((1 - extra) / short + extra / (short + 1))).sum(axis=1))
+        room = self._top - (self._weight * moments.mean[self._index]).sum(axis=1)
+        margins = self.inequality.margin(
+            std=std, n=chunks, room=room, span=self._span, delta=self._delta
+        )
+        errors = std**2 / chunks + (variance / sizes).sum(axis=1) * (rows / seen)
+
+        value = self.values(moments.mean)
+        margin, error = self._by_check(margins), np.sqrt(self._by_check(errors))
+        for index, curve in self._curves:
+            own = slice(self._starts[index], self._starts[index] + len(curve.deltas))
+            # Variables err independently, so their errors do not add up as their margins do.
+            noise = np.sqrt(errors[own] / len({variable for variable, _ in curve.deltas}))
+            tested, wider = (
+                self._curve_upper(curve, moments.mean, widths) + self._constants[index]
+                for widths in (margins[own], margins[own] + noise)
+            )
+            margin[index], error[index] = tested - value[index], np.maximum(wider - tested, 1e-6)
+        return Prediction(value, _finite(margin), error)
+
+    def _curve_upper(self, curve: Curve, mean: Array, widths: Array) -> Array:
+        means = self._by_variable(mean)
+        ends = {variable: [means[variable]] * 2 for variable, _ in curve.deltas}
+        for (variable, end), width in zip(curve.deltas, widths, strict=True):
+            ends[variable][end > 0] = np.clip(means[variable] + end * width, *variable.limits)
+        return _finite(enclose(curve.node, {v: (e[0], e[1]) for v, e in ends.items()})[1])
+
+    def slopes(self, mean: Array) -> tuple[Array, Array]:
+        """How the objective, and each check, change with each term's mean, for one rule."""
+        step = 1e-6 * np.maximum(np.abs(mean[:, 0]), 1.0)
+        nudged = mean + step[:, None] * np.eye(
+            len(mean), len(mean) + 1
+        )  # The last column is unchanged.
+        objective, checks = self.objective_values(nudged), self.values(nudged)
+        return (objective[:-1] - objective[-1]) / step, (checks[:, :-1] - checks[:, -1:]) / step
+
+    def lowest(self, scores: Array) -> Array:
+        """Per rule, the score of its worst check; an OR counts its best branch."""
+        return np.asarray(self._conjuncts(scores).min(axis=0))
+
+    def z_score(self, prediction: Prediction) -> Array:
+        """Per rule, the normal score of its chance to pass every check."""
+        scores = np.clip(self._conjuncts(prediction.z_score), -_FAR, 30.0)
+        # Checks on many groups fail together, so only the closest few count as separate risks.
+        closest = np.partition(scores, 3, axis=0)[:3] if len(scores) > 3 else scores
+        return np.asarray(ndtri_exp(log_ndtr(closest).sum(axis=0)))
+
+    def _conjuncts(self, scores: Array) -> Array:
+        if not self._has_choices:
+            return scores
+
+        def score(formula: Formula[Check]) -> Array:
+            if not isinstance(formula, Junction):
+                return np.asarray(scores[self._position[formula]])
+            children = np.array([score(child) for child in formula.children])
+            return np.asarray(children.min(axis=0) if formula.every else children.max(axis=0))
+
+        return np.array([score(plan.formula) for plan in self.plans])
+
+    @cached_property
+    def _has_choices(self) -> bool:
+        return len(self.required(np.zeros(len(self.checks)))) < len(self.checks)
+
+    def required(self, scores: Array) -> list[int]:
+        """The checks to aim for, given one rule's scores: of an OR, the best branch alone."""
+
+        def needed(formula: Formula[Check]) -> list[int]:
+            if isinstance(formula, Atom | Curve):
+                return [self._position[formula]]
+            children = [needed(child) for child in formula.children]
+            if formula.every:
+                return [index for child in children for index in child]
+            return max(children, key=lambda child: scores[child].min())
+
+        return [index for plan in self.plans for index in needed(plan.formula)]
+
+
+def _finite(values: Array) -> Array:
+    return np.where(np.isfinite(values), values, np.where(values < 0, -_FAR, _FAR))

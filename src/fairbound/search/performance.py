@@ -1,0 +1,127 @@
+"""What a rule is worth, beside the constants that meet the constraints. None of it is certified."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from fairbound.core.arithmetic import evaluate
+from fairbound.core.evidence import Evidence, as_chances
+from fairbound.core.lowering import Term
+from fairbound.core.tree import Constraint
+from fairbound.core.types import Array
+from fairbound.core.walk import HeldOut, Rule, apply_rule
+from fairbound.search.diagnosis import Diagnosis
+from fairbound.search.margins import term_values
+from fairbound.search.order import keeps_order, score_bands
+from fairbound.words import finite
+
+CLEARLY = 3.0  # Standard errors by which a model must trail a constant to be withheld.
+CONSTANT = "This model is constant: it treats every case alike, and is of no use as a predictor."
+NO_BETTER = (
+    "This model does no better than the best constant prediction that meets the constraints."
+)
+LITTLE_LEAD = 0.25  # A model that keeps less of the plain one's lead over a constant is flagged.
+LITTLE_BETTER = (
+    "This model does little better than the best constant prediction. More rows, or a looser "
+    "limit, would let it do more."
+)
+UPSET = (
+    "To meet the constraints, this model overturns some of the plain model's surest decisions "
+    "while keeping less sure ones. Check that its rules are acceptable."
+)
+_SAMPLE = 10_000
+
+
+@dataclass(frozen=True)
+class Performance:
+    """The objective on the safety rows, lower being better. Descriptive, and not certified."""
+
+    objective: str
+    model: float | None
+    plain: float | None  # The same fitted model with no constraint.
+    constant: float | None  # The best constant prediction that meets the constraints, if any does.
+
+
+def measure_performance(
+    held_out: HeldOut, model: Evidence, plain: Rule
+) -> tuple[Performance, float]:
+    """The objective's values, and the standard error of the model's lead over the constant."""
+    problem = held_out.split.table.problem
+    objective, labels = problem.objective, model.rows.labels
+
+    def always(output: Any) -> Evidence:
+        return held_out.of_outputs(np.full(len(labels), output))
+
+    outputs = problem.task.constants(labels, model.outputs.values)
+    values = np.array([always(output).value(objective) for output in outputs])
+    ranked = map(always, outputs[np.argsort(values)][: np.count_nonzero(~np.isnan(values))])
+    constant = next((e for e in ranked if all(_meets(c, e) for c in problem.constraints)), None)
+    compared = model, held_out.of_outputs(apply_rule(plain, held_out.reading)), constant
+    figures = (finite(found.value(objective)) if found else None for found in compared)
+    error = _difference_error(objective, model, constant) if constant else np.nan
+    return Performance(objective.text, *figures), error
+
+
+def useless(performance: Performance, error: float) -> Diagnosis | None:
+    model, constant = performance.model, performance.constant
+    if model is None or constant is None or not model - constant > CLEARLY * error + 1e-12:
+        return None
+    name = "error rate" if performance.objective == "ERR" else performance.objective
+    message = (
+        f"The only models that passed are clearly worse than a constant: {name} {model:.3g}, "
+        f"against {constant:.3g} if everyone gets the same prediction, which meets the constraints "
+        "too. Loosen the limit, or change the model, its columns or the optimizer. A forecast "
+        "(--dry-run) compares such choices, and larger tables too."
+    )
+    return Diagnosis("useless", (), message)
+
+
+def flags(
+    held_out: HeldOut, outputs: Array, performance: Performance, plain: Rule
+) -> Iterator[str]:
+    """What the reader of a certified model should be told."""
+    model, free, constant = performance.model, performance.plain, performance.constant
+    if (outputs == outputs[0]).all():
+        yield CONSTANT
+    elif model is not None and constant is not None:
+        if model >= constant:
+            yield NO_BETTER
+        elif free is not None and constant - model < LITTLE_LEAD * (constant - free):
+            yield LITTLE_BETTER
+    scores = plain.score(held_out.reading[:_SAMPLE])
+    if scores.ndim == 2:  # Do the decisions turn the plain model's order upside down at its ends?
+        bands = score_bands(scores[:, -1] - scores[:, :-1].max(axis=1))
+        chosen = np.bincount(bands, as_chances(outputs[:_SAMPLE], scores.shape[1])[:, -1])
+        if not keeps_order(chosen[None], np.bincount(bands), tolerance=0.3)[0]:
+            yield UPSET
+
+
+def _meets(constraint: Constraint, evidence: Evidence) -> bool:
+    if not all(evidence.size(variable.rows) for variable in constraint.variables):
+        return False
+    # Refusing everyone gives a ratio of 0 to 0. That cannot be certified, but treats all alike.
+    return not constraint.sign * (evidence.value(constraint) - constraint.limit) > 1e-12
+
+
+def _difference_error(objective: Constraint, first: Evidence, second: Evidence) -> float:
+    """The standard error of the difference in the objective between two rules on the same rows."""
+    difference = _influence(objective, first) - _influence(objective, second)
+    # On few rows the error is itself uncertain, and Student's quantile allows for that.
+    widening = stdtrit(max(len(difference) - 1, 1), ndtr(CLEARLY)) / CLEARLY
+    return float(widening * math.sqrt(difference @ difference))
+
+
+def _influence(objective: Constraint, evidence: Evidence) -> Array:
+    """What each row adds to the objective's error, to first order."""
+    means = {variable: evidence.mean(variable) for variable in objective.variables}
+    influence, here = np.zeros(len(evidence.rows.labels)), evaluate(objective.subject, means)
+    for variable, mean in means.items():
+        step = 1e-6 * max(abs(mean), 1.0)
+        slope = (evaluate(objective.subject, means | {variable: mean + step}) - here) / step
+        found = evidence.find(variable.rows)
+        influence[found] += slope * (term_values(evidence, Term.of(variable)) - mean) / len(found)
+    return influence

@@ -1,0 +1,3 @@
+"""Tables in files: reading them as people save them, and writing results safely."""
+
+from fairbound.data.tables import *  # noqa: F403

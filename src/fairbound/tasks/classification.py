@@ -1,0 +1,205 @@
+"""Predicting one of several classes. Which one is positive is asked, where it matters."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from fairbound.core.arithmetic import evaluate
+from fairbound.core.errors import Code
+from fairbound.core.evidence import as_chances, draw_classes
+from fairbound.core.tree import Rate, Variable
+from fairbound.core.types import Array
+from fairbound.data.coding import code_values, combine, recode
+from fairbound.data.frames import as_column, row_count, to_pandas
+from fairbound.language.groups import Profiles, as_number
+from fairbound.language.resolve import Resolver
+from fairbound.language.syntax import Statement
+from fairbound.tasks.scores import chances_by_class, find_high_class, find_label, from_scores
+from fairbound.tasks.task import Observed, Task, column_name
+from fairbound.words import listing
+
+MAX_CLASSES = 100
+_SAY_WHICH = (
+    "Scores need a `threshold`, and chances from which decisions are drawn `randomized=True`."
+)
+_MAKE_CLASSES = (
+    "Band it into classes (in a file, with a condition such as '>= 3'), or use regression "
+    "(SeldonianRegressor)."
+)
+
+
+@dataclass(frozen=True)
+class Classification(Task):
+    """Codes are positions in `classes`. Outputs are codes, or rows with a chance for each class."""
+
+    labels: Any = None  # The classes as an array of the target's own type.
+
+    kind, estimator_type, measure_type = "classification", "classifier", Rate
+    objective, performance, fallback = "ERR", "accuracy", "the majority class"
+    other_measures = "gap(Mean_Prediction, sex)"
+    excludes, reads_numbers, spread = ("y_range",), False, 0.5
+
+    def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
+        codes, classes = _code_classes(y, "y", _MAKE_CLASSES)
+        if learnt and len(classes) < 2:
+            message = f"`y` has only one class, {listing(classes)}. A classifier needs two."
+            raise Code.BAD_VALUE(message)
+        if len({isinstance(label, str) for label in classes}) > 1:
+            message = f"`y` mixes text and numbers: {listing(classes)}. Use one kind."
+            raise Code.BAD_VALUE(message)
+        labels = y.iloc[combine([codes], len(codes))[1]].infer_objects().to_numpy()
+        return self._with(y, classes, labels), codes
+
+    def _with(self, y: Any, classes: list[Any], labels: Any = None) -> Self:
+        """The positive class is the one named, or 1 among 0/1, -1/1 or booleans."""
+        positive = 1 if [as_number(c) for c in classes] in ([0, 1], [-1, 1]) else None
+        if self.pos_label is not None:
+            positive = find_label(classes, self.pos_label, "pos_label")
+        labels = pd.Series(classes).to_numpy() if labels is None else labels
+        return replace(self, name=column_name(y), classes=classes, positive=positive, labels=labels)
+
+    def observe(self, y: Any, y_pred: Any, threshold: float | None, score_label: Any) -> Observed:
+        """Whether predictions are decisions, scores or chances is never guessed."""
+        codes, classes = np.zeros(row_count(y_pred), np.int8), list[Any]()
+        if y is not None:
+            codes, classes = _code_classes(y, "y_true", _MAKE_CLASSES)
+        table, hard = to_pandas(y_pred), threshold is None and not self.randomized
+        several = self.randomized and np.ndim(table) == 2 and np.shape(table)[1] > 1
+        if threshold is not None and self.randomized:
+            raise Code.CONFLICTING_SETTINGS(f"Give only one of the two. {_SAY_WHICH}")
+        if score_label is not None and (several or hard):
+            raise Code.CONFLICTING_SETTINGS(f"`score_label` is for one score. {_SAY_WHICH}")
+
+        if hard:
+            outputs, decided = _code_classes(as_column(y_pred, "y_pred"), "y_pred", _SAY_WHICH)
+            _check_same_labels(classes, decided)
+            every = _completed([*classes, *decided])
+            outputs = _onto(every, outputs, decided)
+        elif several:
+            outputs, every = chances_by_class(table, _completed(classes))
+        else:
+            every = _completed(classes or _implied(self.pos_label, score_label))
+        task, codes = self._with(y, every), _onto(every, codes, classes or every)
+        if hard or several:
+            return Observed(task, codes, outputs)
+        column = as_column(y_pred, "y_pred")
+        high = find_high_class(
+            column, codes if classes else None, every, task.positive, score_label
+        )
+        outputs = from_scores(column, high, threshold)
+        if threshold is None:
+            return Observed(task, codes, outputs)
+        note = f"A score of {threshold:g} or more counts as {task.words(high)}."
+        return Observed(task, codes, outputs, (note,))
+
+    def encode(self, predictions: Any) -> Array:
+        classes = list(self.classes or ())
+        if isinstance(predictions, pd.DataFrame):  # Its model may not have met every class.
+            return predictions.reindex(columns=classes, fill_value=0.0).to_numpy()
+        return _onto(classes, *code_values(pd.Series(np.ravel(predictions)), "A prediction"))
+
+    def decode(self, outputs: Array, rng: np.random.Generator | None = None) -> Array:
+        if outputs.ndim == 2:
+            outputs = draw_classes(outputs, np.random.default_rng(rng))
+        return np.asarray(self.labels.take(outputs))
+
+    def chances(self, outputs: Array) -> Array:
+        return as_chances(outputs, len(self.labels))
+
+    def for_estimator(self, codes: Array) -> Array:
+        # Labels such as intervals or dates become text, which any estimator takes.
+        plain = all(isinstance(label, str | int | float) for label in self.classes or ())
+        return np.asarray((self.labels if plain else self.labels.astype(str)).take(codes))
+
+    def strata(self, codes: Array) -> Array:
+        return codes
+
+    def constants(self, codes: Array, outputs: Array) -> Array:
+        return np.argsort(-self.stratum_sizes(codes), kind="stable")
+
+    def own_values(self, of: Callable[[Array], Array], rows: int) -> Callable[[Any], Array]:
+        """A column for each decision, whatever the rule."""
+        table = np.column_stack([of(np.full(rows, label)) for label in self.classes or ()])
+        return lambda outputs: table
+
+    def settled(self, profiles: Profiles, statements: Sequence[Statement]) -> Self:
+        """Pick one of two classes as positive where it makes no difference; else refuse to."""
+        if len(classes := self.classes or ()) != 2 or self.positive is not None:
+            return self
+        resolvers = [Resolver(profiles, replace(self, positive=code)) for code in (0, 1)]
+        for statement in statements:
+            both = [resolver.constraint(statement) for resolver in resolvers]
+            first, second = (
+                evaluate(c.subject, {v: _random_means(v) for v in c.variables}) for c in both
+            )
+            if not np.allclose(first, second, equal_nan=True):
+                raise Code.MISSING_SETTING(
+                    f"{statement.text!r} depends on which class is positive. Set `pos_label` to "
+                    f"one of: {listing(classes)}."
+                )
+        return replace(self, positive=1)
+
+
+def _code_classes(column: pd.Series[Any], name: str, fix: str) -> tuple[Array, list[Any]]:
+    """Code a column, unless it holds measurements and not classes."""
+    codes, classes = code_values(column, f"`{name}`")
+    if fractions := [c for c in classes if isinstance(c, float) and not c.is_integer()]:
+        message = f"Unknown label type: `{name}` holds continuous values such as {fractions[0]}."
+        raise Code.BAD_VALUE(f"{message} {fix}")
+    if len(classes) > MAX_CLASSES:
+        message = f"`{name}` has {len(classes):,} classes, past the limit of {MAX_CLASSES}. {fix}"
+        raise Code.PAST_LIMIT(message)
+    return codes, classes
+
+
+def _random_means(variable: Variable) -> Array:
+    """The variable's value on many random confusion tables, the same ones for each group."""
+    rng = np.random.default_rng(zlib.crc32(str(variable.rows.group).encode(errors="replace")))
+    tables = rng.random((2, 2, 256)) ** 6
+    if not isinstance(variable.measure, Rate):
+        return rng.uniform(*variable.limits, 256)
+    values, inside = variable.table(2)
+    return np.asarray(values[inside] @ tables[inside] / tables[inside].sum(axis=0))
+
+
+def _implied(pos_label: Any, score_label: Any) -> list[Any]:
+    """The two classes of scores that come with no true labels."""
+    named = list(dict.fromkeys(label for label in (pos_label, score_label) if label is not None))
+    if len(named) != 1:
+        return named or [0, 1]
+    partners = {"0": "1", "1": "0", "false": "true", "true": "false"}
+    if isinstance(named[0], str) and named[0].casefold() in partners:
+        return [*named, partners[named[0].casefold()]]
+    return named if named[0] in (0, 1) else [*named, 1 if named == [-1] else f"not {named[0]}"]
+
+
+def _completed(values: list[Any]) -> list[Any]:
+    """The sorted classes. A lone 0, 1 or boolean implies its partner."""
+    if len(set(values)) == 1 and values[0] in (0, 1):
+        values = [*values, type(values[0])(not values[0])]
+    return recode(np.empty(0, int), values)[1]
+
+
+def _onto(every: list[Any], codes: Array, values: list[Any]) -> Array:
+    return codes if values == every else np.array([every.index(v) for v in values])[codes]
+
+
+def _check_same_labels(classes: list[Any], decided: list[Any]) -> None:
+    strangers = [value for value in decided if value not in classes]
+    if not classes or not strangers:
+        return
+    # Few rows may lack a class. But two true classes have no third, and text is not a number.
+    kinds = {isinstance(value, str) for value in (*classes, *decided)}
+    spellings = {str(value).strip(" .").casefold() for value in (*classes, *strangers)}
+    plausible = len(classes) != 2 and len(strangers) == 1 and len(kinds) == 1
+    if not plausible or len(spellings) <= len(classes):
+        raise Code.BAD_VALUE(
+            f"`y_pred` has {listing(strangers, most=5)}, and the labels are {listing(classes)}. "
+            f"Write decisions in the same labels. {_SAY_WHICH}"
+        )

@@ -1,0 +1,76 @@
+"""The one way from settings and a table to a split. Bad input raises here, before any training."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from fairbound.checks import as_tuple
+from fairbound.core.errors import Code
+from fairbound.core.evidence import Seed
+from fairbound.core.split import Split
+from fairbound.data.dataset import Dataset
+from fairbound.data.withholding import choose_columns
+from fairbound.tasks.sample import Sample, make_sample
+from fairbound.tasks.spec import Spec
+
+_TRIED_ROWS = 200
+_COMPARED, _TELLING = 2000, 20  # The most rows compared with the target, and the fewest that tell.
+# By table, the seed that a forecast drew. Another draw would test on rows that the forecast read.
+_FORECAST_SEEDS: dict[str, int] = {}
+
+
+def make_split(spec: Spec, data: Dataset, *, forecast: bool = False) -> Split[Sample]:
+    """Code the table, split its rows, and pick the estimator's columns from the candidate rows."""
+    if data.y is None:
+        raise Code.MISSING_SETTING("fit requires y to be passed, but the target y is None.", "y")
+    if len(data.y) < 2:
+        message = f"The table has {len(data.y)} sample(s), and a fit needs more rows."
+        raise Code.BAD_SHAPE(message, "X")
+    data = data.with_groups(spec.columns)
+    task, labels = spec.target.with_labels(data.y)
+    _check_target_is_not_a_feature(data.X, data.y)
+    identity = data.identity(labels)
+    if spec.random_state is None:
+        spec = replace(spec, random_state=_FORECAST_SEEDS.get(identity, spec.seed))
+        if forecast:
+            _FORECAST_SEEDS[identity] = spec.seed
+    sample = make_sample(spec, data, task, labels)
+
+    fraction = spec.safety_fraction if sample.problem.plans else 0.0
+    split = Split.draw(sample, Seed(spec.seed, identity), fraction, data.safety_rows)
+    if not spec.is_tuned and data.safety_rows is None:
+        split = replace(split, candidates=np.arange(len(labels)))  # A plain fit keeps their order.
+    withheld = data.sensitive if spec.group_blind or spec.optimizer == "threshold" else {}
+    columns = choose_columns(data.X, withheld, split.candidates, as_tuple(spec.drop))
+    tried = split.candidates[:_TRIED_ROWS]
+    if len(tried):
+        sample.own_values(tried)(labels[tried])  # A faulty measure should raise before training.
+    return replace(split, table=replace(sample, columns=columns))
+
+
+def _check_target_is_not_a_feature(X: Any, y: "pd.Series[Any]") -> None:
+    named = isinstance(X, pd.DataFrame) and isinstance(y.name, str) and y.name in X
+    if named and X[y.name].equals(y):
+        raise Code.BAD_VALUE(
+            f"`X` holds the target column {y.name!r}, so the model would learn to copy it. Pass "
+            f"X.drop(columns={y.name!r})."
+        )
+
+
+def warn_of_copies(training: Sample) -> None:
+    """Point out a column of a file that is the target under another name."""
+    some = training.take(slice(_COMPARED))
+    codes = pd.factorize(some.y)[0]
+    if len(codes) < _TELLING or len(codes) - np.bincount(codes).max() < _TELLING / 2:
+        return
+    for name, column in some.X.items():
+        recodes = codes.max() < len(codes) / 2 and (column.factorize()[0] == codes).all()
+        if recodes or column.tolist() == some.y.tolist():
+            warnings.warn(
+                f"Column {name!r} gives the target away. Unless it is known when the decision is "
+                "made, leave it out with `drop`.",
+                stacklevel=4,
+            )

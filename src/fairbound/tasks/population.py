@@ -1,0 +1,71 @@
+"""A table taken as a whole population, on which a constraint's value is exact."""
+
+from typing import Any
+
+import numpy as np
+
+from fairbound.checks import as_tuple
+from fairbound.core.arithmetic import enclose
+from fairbound.core.evidence import Evidence, Outputs
+from fairbound.core.tree import Constraint
+from fairbound.data.dataset import Dataset
+from fairbound.data.withholding import Columns, choose_columns
+from fairbound.tasks.sample import make_sample
+from fairbound.tasks.spec import Spec
+
+
+class Population:
+    """The true values of constraints under any predictions. Nothing is tested or promised.
+
+    Parameters
+    ----------
+    data : Dataset
+    spec : Spec
+        Its constraints and its `minimize` are resolved on all of `data`.
+    rows : slice
+        Those that make up the population.
+
+    Attributes
+    ----------
+    constraints, objective
+        To pass to `value`. Each has its `text`, its `limit`, and a `sign`: 1 for at most.
+
+    Examples
+    --------
+    >>> data = Dataset.of([[0]] * 4, [0, 1, 0, 1], sensitive_features=list("FFMM"))
+    >>> population = Population(data, Spec(constraints="demographic_parity(sex) <= 0.1"))
+    >>> population.value(population.constraints[0], [0, 1, 1, 1])
+    0.5
+    """
+
+    def __init__(self, data: Dataset, spec: Spec, rows: slice = slice(None)) -> None:
+        data = data.with_groups(spec.columns)
+        sample = make_sample(spec, data, *spec.target.with_labels(data.y, learnt=False))
+        self._sample, self.data, problem = sample.take(rows), data.take(rows), sample.problem
+        self.task, self.constraints, self.objective = (
+            problem.task,
+            problem.constraints,
+            problem.objective,
+        )
+        self.profiles, self.codes = self._sample.rows.profiles, self._sample.rows.labels
+
+    def value(self, constraint: Constraint, predictions: Any) -> float:
+        """A constraint's subject, under labels, numbers, or a frame with each label's chances."""
+        outputs = self.task.encode(predictions)
+        evidence = Evidence(self._sample.rows, Outputs(outputs, own=self._sample.own(outputs)))
+        return evidence.value(constraint)
+
+    def empty(self, constraint: Constraint) -> str | None:
+        """A base variable that has no rows here, whatever the model."""
+        empty = (v.text for v in constraint.variables if not self._sample.most_rows(v.rows))
+        return next(empty, None)
+
+    def extremes(self, constraint: Constraint, ends: tuple[Any, Any]) -> tuple[Any, Any]:
+        """The least and greatest value of a constraint's subject, with every variable in `ends`."""
+        return enclose(constraint.subject, dict.fromkeys(constraint.variables, ends))
+
+    def columns(self) -> Columns:
+        """What a model trained on these rows may read. Its `select` picks that from any table."""
+        spec, everyone = self._sample.problem.spec, np.arange(len(self.codes))
+        withheld = self.data.sensitive if spec.group_blind else {}
+        return choose_columns(self.data.X, withheld, everyone, as_tuple(spec.drop))

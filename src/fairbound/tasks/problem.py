@@ -1,0 +1,55 @@
+"""Join settings and data: resolve every name, and plan every test."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fairbound.core.errors import Code
+from fairbound.core.evidence import Rows
+from fairbound.core.plan import Plan, make_plan
+from fairbound.core.tree import Constraint, Group
+from fairbound.core.types import Array
+from fairbound.language.groups import Profiles
+from fairbound.tasks.spec import Spec
+from fairbound.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What is asked of one table. It knows the groups and classes, and holds no row."""
+
+    spec: Spec
+    task: Task
+    profiles: Profiles
+    constraints: tuple[Constraint, ...]
+    objective: Constraint | None
+
+    @property
+    def rows(self) -> int:
+        return int(self.profiles.counts.sum())
+
+    def profile_sizes(self, rows: Rows) -> Array:
+        """How many of some rows have each profile."""
+        return np.bincount(rows.profiles, rows.counts, len(self.profiles.counts)).astype(np.int64)
+
+    @cached_property
+    def groups(self) -> list[Group]:
+        """The groups that the constraints and the objective name."""
+        stated = filter(None, [*self.constraints, self.objective])
+        found = (v.rows.group for constraint in stated for v in constraint.variables)
+        return [group for group in dict.fromkeys(found) if group.conditions]
+
+    @cached_property
+    def plans(self) -> tuple[Plan, ...]:
+        spec = self.spec
+        for variable in (v for constraint in self.constraints for v in constraint.variables):
+            if spec.bound.distribution_free and not all(map(math.isfinite, variable.limits)):
+                raise Code.MISSING_SETTING(
+                    f"The test of {variable.text} needs the target's range. Set `y_range` to the "
+                    "least and greatest value that the target could ever take: from its "
+                    "definition, not from the data."
+                )
+        pairs = zip(self.constraints, spec.deltas, strict=True)
+        return tuple(make_plan(*pair, classic=spec.safety_test == "classic") for pair in pairs)

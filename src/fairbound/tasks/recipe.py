@@ -1,0 +1,267 @@
+"""From a file to a Dataset, or to an audit's arguments, by a recipe that a model keeps."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from fairbound.core.errors import Code
+from fairbound.core.types import Array
+from fairbound.data.dataset import Dataset
+from fairbound.data.tables.dialect import PLAIN, Dialect
+from fairbound.data.tables.labels import (
+    is_condition,
+    join_labels,
+    labels_from,
+    numbers_from,
+    respelled,
+)
+from fairbound.data.tables.metadata import Metadata, read_metadata
+from fairbound.data.tables.reading import count_rows, read_cases
+from fairbound.data.tables.text import MissingColumn, StrPath
+from fairbound.language.parser import parse
+from fairbound.language.syntax import Clause, error_at
+from fairbound.tasks.scores import labels_named
+from fairbound.tasks.spec import Spec
+from fairbound.words import choices
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The roles of a file's columns, and how it is written. Make one with `Recipe.of`.
+
+    Examples
+    --------
+    >>> path = getfixture("tmp_path") / "grades.csv"
+    >>> _ = path.write_text("sex,hours,grade\\nF,3,12\\nM,1,7\\n")
+    >>> spec = Spec(constraints="demographic_parity(sex) <= 0.1", pos_label=">= 10")
+    >>> data = Recipe.of(spec, target="grade").read(path)
+    >>> data.y.tolist(), data.settings
+    (['>= 10', '< 10'], {'drop': [], 'pos_label': '>= 10'})
+    """
+
+    texts: Sequence[str]  # The constraints and the objective.
+    target: str | None
+    positive: str | None = None
+    declared: Sequence[str] = ()  # Sensitive, like the columns that the texts name.
+    numbers: bool = False  # Whether the target is read as numbers.
+    drop: Sequence[str] = ()
+    group_blind: bool = True
+    dialect: Dialect = PLAIN
+    metadata: Metadata | None = None
+    split_by: str | None = None  # "safety" or "split", if a file named the safety rows.
+    text: Sequence[str] = ()  # The features that held text.
+
+    @classmethod
+    def of(
+        cls,
+        spec: Spec,
+        *,
+        target: str | None = None,
+        sensitive: Sequence[str] = (),
+        metadata: StrPath | None = None,
+        dialect: Dialect = PLAIN,
+    ) -> Recipe:
+        """The recipe for these settings. Here `pos_label` is as typed, and may be a condition."""
+        if spec.target.reads_numbers and spec.pos_label is not None:
+            raise Code.CONFLICTING_SETTINGS(
+                "`pos_label` makes classes, and this is regression. Leave it out, or use a measure "
+                "for classes, such as demographic_parity(sex)."
+            )
+        spec.check_meaning()
+        toolkit = None if metadata is None else read_metadata(metadata)
+        return cls(
+            texts=[statement.text for statement in spec.everything],
+            target=toolkit.target if toolkit and target is None else target,
+            positive=None if spec.pos_label is None else str(spec.pos_label),
+            declared=[*sensitive, *(toolkit.sensitive if toolkit else ())],
+            numbers=spec.target.reads_numbers,
+            drop=list(spec.drop),
+            group_blind=spec.group_blind,
+            dialect=dialect,
+            metadata=toolkit,
+        )
+
+    def read(
+        self,
+        path: StrPath,
+        *,
+        safety: StrPath | None = None,
+        split: StrPath | None = None,
+        only: Sequence[str] | None = None,
+    ) -> Dataset:
+        """Read a table to fit on. A file may hold its `safety` rows, or a forecast's `split`.
+
+        With `only`, the features are those columns, in that order.
+        """
+        if (target := self.target) is None:
+            raise Code.MISSING_SETTING("Name the column to predict with `target`.")
+        if target in self.sensitive:
+            raise Code.CONFLICTING_SETTINGS(
+                f"{target!r} is the `target`, so it cannot also be a sensitive column. Measures "
+                "such as TPR and FPR look at the rows with one outcome."
+            )
+        if safety and split:
+            raise Code.CONFLICTING_SETTINGS("Give `safety` or `split`, and not both.")
+        unused = [target, *self.drop, *(self.sensitive if self.group_blind else ())]
+        table, named = self._read(path, unused=unused, only=only)
+        names = [name for name in only or table.columns if name != target]
+        listed = self.metadata and (*self.metadata.features, *self.metadata.sensitive)
+        drop = [name for name in names if name in self.drop or (listed and name not in listed)]
+        text = [name for name in names if name not in drop and table[name].dtype.kind == "O"]
+        safety_rows = None if split is None else _saved_split(len(table), split)
+        if safety is not None:
+            rows, needed = len(table), [n for n in table if n not in drop or n in self.sensitive]
+            table, named = self._append(table, named, safety, needed, unused)
+            safety_rows = np.arange(len(table)) >= rows
+
+        y, settings = named[target], dict[str, Any](drop=drop)
+        if self.numbers:
+            y = numbers_from(y)
+        else:
+            # In Python the text "False" is true, so a model should not predict it.
+            y = y == "True" if set(y.unique()) == {"True", "False"} else y
+            y, settings["pos_label"] = labels_from(y, self.positive)
+        groups = {name: (named if name in named else table)[name] for name in self.sensitive}
+        recipe = replace(
+            self, text=text, split_by="safety" if safety else "split" if split else None
+        )
+        return Dataset(table[names], y, groups, safety_rows, settings, msgspec.to_builtins(recipe))
+
+    def read_decisions(
+        self, path: StrPath, predictions: Sequence[str], *, hard: bool, score_label: Any = None
+    ) -> dict[str, Any]:
+        """The arguments of `audit`. `hard` decisions are counted in the file, and never loaded."""
+        options: dict[str, Any] = {"metadata": self.metadata, "dialect": self.dialect}
+        labels, amounts, counts = self._labels, self._amounts, None
+        with self._pointing():
+            if hard:
+                compared = (
+                    predictions if self.target is None and is_condition(self.positive) else []
+                )
+                options |= {"amounts": [*amounts, *compared], "complete": True}
+                table, counts = count_rows(path, [*labels, *amounts, *predictions], **options)
+            else:
+                options |= {"amounts": [*amounts, *predictions], "unused": labels, "only": ()}
+                table = read_cases(path, labels=labels, **options)[1]
+        decided: Any = table[predictions[0]]
+        if not hard:
+            decided = pd.DataFrame({name: numbers_from(table[name]) for name in predictions})
+        truth: Any = None if self.target is None else table[self.target]
+        positive: object = self.positive
+        if truth is None:
+            decided, positive = labels_from(decided, self.positive) if hard else (decided, positive)
+        elif self.numbers:
+            truth = numbers_from(truth)
+        else:
+            # Outcomes and decisions come from different systems, and the label may follow either.
+            if hard and (truth == positive).any():
+                decided = respelled(decided, like=truth)
+            elif hard and not is_condition(self.positive):
+                truth = respelled(truth, like=decided)
+            truth, positive = labels_from(truth, self.positive)
+            score_label = score_label and labels_from(truth, score_label)[1]
+            if len(predictions) > 1 and not any(
+                labels_named(n, truth.unique()) for n in predictions
+            ):
+                decided = decided.to_numpy()  # No name is about a label, so the order given counts.
+        # Columns that make no group are not read, but count where `TPR(F)` needs there to be one.
+        blank = pd.Series(0, index=table.index, dtype="int8")
+        groups = {name: table.get(name, blank) for name in self.sensitive}
+        found = {"y_true": truth, "y_pred": decided, "sensitive_features": groups, "counts": counts}
+        return found | {"pos_label": positive, "score_label": score_label}
+
+    @property
+    def sensitive(self) -> list[str]:
+        """Every sensitive column. The first is the one that `TPR(F)` and `MED_MF` mean."""
+        return list(dict.fromkeys([*self.declared, *(c.name for _, c in self._clauses)]))
+
+    @property
+    def _clauses(self) -> list[tuple[str, Clause]]:
+        return [(text, clause) for text in self.texts for clause in parse(text).column_clauses()]
+
+    @property
+    def _amounts(self) -> list[str]:
+        """The target and group columns that are read as numbers."""
+        found = [c.name for _, c in self._clauses if c.operator.startswith(("<", ">"))]
+        if self.target is not None and (self.numbers or is_condition(self.positive)):
+            found.append(self.target)
+        return list(dict.fromkeys(found))
+
+    @property
+    def _labels(self) -> list[str]:
+        """The target and group columns that are read as written."""
+        named = [name for text in self.texts for name in parse(text).columns()]
+        if None in named and not self.sensitive:
+            raise Code.MISSING_SETTING(
+                "A constraint names a group but not its column, as TPR(F) and MED_MF do. Name it "
+                "with `sensitive`, or write the group in full, as in (TPR | [sex=F])."
+            )
+        needed = dict.fromkeys([self.target, *(n or self.sensitive[0] for n in named)])
+        return [name for name in needed if name is not None and name not in self._amounts]
+
+    @contextmanager
+    def _pointing(self) -> Iterator[None]:
+        """Show where a constraint names a column that the file lacks."""
+        try:
+            yield
+        except MissingColumn as error:
+            for text, clause in self._clauses:
+                if clause.name == error.name:
+                    fix = choices(clause.name, error.columns)
+                    message = f"There is no column {clause.name!r}. {fix}"
+                    raise error_at(error.code, text, clause.at, message) from None
+            raise
+
+    def _read(self, path: StrPath, **columns: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
+        # Naming the columns checks that they exist, and spells them as the settings do.
+        features = self.metadata.features if self.metadata else ()
+        columns["names"] = [*self.sensitive, *(n for n in features if n not in self.drop)]
+        columns |= {"labels": self._labels, "amounts": self._amounts}
+        with self._pointing():
+            return read_cases(path, metadata=self.metadata, dialect=self.dialect, **columns)
+
+    def _append(
+        self, table: Any, named: Any, path: StrPath, needed: list[Any], unused: Collection[str]
+    ) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Add the rows of a second file, with each `needed` column read as in the first."""
+        text = [name for name in needed if table[name].dtype.kind == "O"]
+        unused = [name for name in unused if name in needed]
+        more, more_named = self._read(path, only=needed, text=text, unused=unused)
+        if more[needed].equals(table[needed]):
+            raise Code.REPEATED_UNITS(
+                f"`safety` {str(path)!r} has the same rows as the training table. A test on those "
+                "proves nothing: give other rows, or leave it out."
+            )
+        numbers = {
+            name: numbers_from(more[name]) for name in needed if name not in (*text, *unused)
+        }
+        joined = {name: join_labels(named[name], more_named[name]) for name in named}
+        return pd.concat([table, more.assign(**numbers)], ignore_index=True), pd.DataFrame(joined)
+
+
+def _saved_split(rows: int, path: StrPath) -> Array:
+    """The split in the JSON of a forecast."""
+    message = f"`split` {str(path)!r} is not what fit --dry-run --json prints."
+    try:
+        forecast = json.loads(Path(path).read_bytes())
+        size, positions = int(forecast["rows"]), np.array([*forecast["safety_rows"]], int)
+    except (ValueError, LookupError, TypeError, OverflowError):
+        raise Code.UNREADABLE_FILE(message) from None
+    if size != rows:
+        raise Code.BAD_SHAPE(
+            f"`split` is for a table of {size:,} rows, and this one has {rows:,}. Where rows "
+            "change, keep the safety rows in a file of their own, and use `safety`."
+        )
+    mask = np.isin(np.arange(rows), positions)
+    if not 0 < len(positions) == mask.sum() < rows:
+        raise Code.UNREADABLE_FILE(message)
+    return mask

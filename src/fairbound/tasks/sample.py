@@ -1,0 +1,122 @@
+"""Some rows of a table, coded for a problem."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from fairbound.core.errors import Code, InputError
+from fairbound.core.evidence import Rows, Seed
+from fairbound.core.tree import RowSet
+from fairbound.core.types import Array
+from fairbound.data.coding import code_profiles
+from fairbound.data.dataset import Dataset
+from fairbound.data.frames import take
+from fairbound.data.withholding import Columns
+from fairbound.language.measures import Measure
+from fairbound.language.resolve import Resolver
+from fairbound.tasks.problem import Problem
+from fairbound.tasks.spec import Spec
+from fairbound.tasks.task import Task
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows with their features. Once some are taken, `X` has the estimator's columns only."""
+
+    problem: Problem
+    X: Any
+    rows: Rows
+    whole: Any  # Every column, if the user's own measures are to read them.
+    columns: Columns | None = None  # Those of `X` that the estimator gets, if not all.
+
+    def features(self, positions: Array | slice) -> Any:
+        X = take(self.X, positions)
+        return X if self.columns is None else self.columns.select(X)
+
+    def take(self, positions: Array | slice) -> Sample:
+        whole = None if self.whole is None else take(self.whole, positions)
+        return Sample(self.problem, self.features(positions), self.rows.take(positions), whole)
+
+    @cached_property
+    def y(self) -> Array:
+        return self.problem.task.for_estimator(self.rows.labels)
+
+    @property
+    def classes(self) -> Array:
+        """The labels, as `y` has them."""
+        return self.problem.task.for_estimator(np.arange(len(self.problem.task.classes or ())))
+
+    @cached_property
+    def own(self) -> Callable[[Any], dict[str, Array]]:
+        return self.own_values(slice(None))
+
+    def own_values(self, positions: Array | slice) -> Callable[[Any], dict[str, Array]]:
+        """The values of the user's measures on some rows, as a function of the outputs there."""
+        task, found = self.problem.task, {}
+        for name, measure in task.measures.items():
+            y = task.decode(self.rows.labels[positions])
+            X = None if self.whole is None else take(self.whole, positions)
+            found[name] = task.own_values(partial(_checked, name, measure, y, X), len(y))
+        return lambda outputs: {name: values(outputs) for name, values in found.items()}
+
+    def membership(self) -> Array:
+        """Whether each row is in each group."""
+        masks = np.array([group.mask for group in self.problem.groups], bool)
+        return masks.T[self.rows.profiles] if len(masks) else np.empty((len(self.y), 0), bool)
+
+    def most_rows(self, found: RowSet) -> int:
+        """The rows in a set or, where it depends on the decisions, the most that it could have."""
+        return len(
+            self.rows.find(RowSet(found.group, None) if found.depends_on_decisions else found)
+        )
+
+    def smallest_set(self) -> RowSet | None:
+        sets = (v.rows for constraint in self.problem.constraints for v in constraint.variables)
+        return min(sets, key=self.most_rows, default=None)
+
+
+def make_sample(
+    spec: Spec, data: Dataset, task: Task, labels: Array, counts: Array | None = None
+) -> Sample:
+    """A whole table's rows, coded for the constraints. Its groups must have been named."""
+    used = [next(iter(data.sensitive), "") if name is None else name for name in spec.columns]
+    codes, profiles = code_profiles(
+        data.sensitive, used=used, known=data.known, rows=len(labels), counts=counts
+    )
+    task = task.settled(profiles, spec.everything)
+    resolve = Resolver(profiles, task).constraint
+    constraints = tuple(map(resolve, spec.statements))
+    problem = Problem(
+        spec, task, profiles, constraints, resolve(spec.objective) if spec.objective else None
+    )
+    # The table's fingerprint depends on the safety rows, so rows to train on get the seed alone.
+    rows = Rows(codes, labels, task, Seed(spec.seed, "0"))
+    return Sample(problem, data.X, rows, data.X if task.measures else None)
+
+
+def _checked(name: str, measure: Measure, y: Array, X: Any, predictions: Array) -> Array:
+    def refusal(problem: str) -> InputError:
+        return Code.BAD_MEASURE(f"The measure {name!r} {problem}", "measures")
+
+    values = np.asarray(measure.function(y, predictions, X), float)
+    if values.shape != y.shape:
+        raise refusal("must return one number per row.")
+    if not measure.limits[0] <= values.min() <= values.max() <= measure.limits[1]:
+        raise refusal(
+            f"gave values from {values.min():g} to {values.max():g}, outside its limits "
+            f"{measure.limits}. They must hold for every possible row."
+        )
+    # Values that depend on other rows are not independent, which would void the promise.
+    for rows in (slice(1), slice(len(values) // 2, None)):
+        part = measure.function(y[rows], predictions[rows], None if X is None else take(X, rows))
+        if not np.allclose(part, values[rows]):
+            raise refusal(
+                "gives a row another value when other rows are left out. Each value must come "
+                "from that row alone."
+            )
+    return values

@@ -1,0 +1,176 @@
+"""Every setting of a fit or an audit, with its default, checked once."""
+
+import secrets
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairbound.checks import as_tuple, bad_setting, check_choice, check_share, check_whole
+from fairbound.core.bounds.inequality import Inequality
+from fairbound.core.bounds.registry import INEQUALITIES
+from fairbound.core.errors import Code
+from fairbound.core.tree import Rate
+from fairbound.core.types import Limits
+from fairbound.language.measures import MEASURES, Measure, check_measures
+from fairbound.language.parser import parse
+from fairbound.language.syntax import Statement, error_at
+from fairbound.tasks.classification import Classification
+from fairbound.tasks.regression import Regression, check_range
+from fairbound.tasks.task import Task
+from fairbound.words import listing
+
+MAX_CONSTRAINTS = 1000
+TASKS: dict[str, type[Task]] = {task.kind: task for task in (Classification, Regression)}
+
+
+class Strategy(NamedTuple):
+    """Test a sequence of rules; or one, chosen with a second margin from one side's rows."""
+
+    sequential: bool
+    second_margin: str | None = None
+
+
+STRATEGIES = {
+    "sequence": Strategy(True),
+    "doubled": Strategy(False, "safety"),
+    "two-term": Strategy(False, "candidate"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """The settings that `SeldonianClassifier`, `SeldonianRegressor` and `audit` describe.
+
+    Making one checks them. `task` is "classification" or "regression": by default, the one that the
+    measures are for.
+
+    Examples
+    --------
+    >>> spec = Spec(constraints="gap(Mean_Error, sex) <= 2", y_range=(0, 20))
+    >>> spec.target.kind, spec.columns, spec.deltas
+    ('regression', ['sex'], (0.05,))
+    """
+
+    constraints: str | Iterable[str] | None = None
+    delta: float | Sequence[float] = 0.05
+    minimize: str | None = None
+    task: str | None = None
+    pos_label: Any = None
+    y_range: Limits | None = None
+    randomized: bool = False
+    inequality: str = "auto"
+    safety_test: str = "joint"
+    strategy: str = "sequence"
+    optimizer: Any = "auto"
+    safety_fraction: float = 0.6
+    group_blind: bool = True
+    drop: Any = ()
+    measures: Mapping[str, Measure] | None = None
+    random_state: int | None = 0
+
+    def __post_init__(self) -> None:
+        choices: dict[str, Collection[Any]] = {
+            "task": TASKS if self.task else [None],
+            "randomized": (False, True),
+            "group_blind": (True, False),
+            "inequality": INEQUALITIES,
+            "safety_test": ("joint", "classic"),
+            "strategy": STRATEGIES,
+        }
+        for name, allowed in choices.items():
+            check_choice(name, getattr(self, name), allowed)
+        check_share("safety_fraction", self.safety_fraction)
+        object.__setattr__(self, "constraints", as_tuple(self.constraints))
+        self.deltas, self.seed, self.target  # noqa: B018 (Each checks its settings.)
+
+    @cached_property
+    def statements(self) -> tuple[Statement, ...]:
+        if len(texts := as_tuple(self.constraints)) > MAX_CONSTRAINTS:
+            message = f"{len(texts):,} `constraints` are past the limit of {MAX_CONSTRAINTS:,}."
+            raise Code.PAST_LIMIT(message)
+        return tuple(map(parse, texts))
+
+    @cached_property
+    def objective(self) -> Statement | None:
+        objective = parse(self.minimize) if isinstance(self.minimize, str) else None
+        if self.minimize is not None and (objective is None or objective.operator):
+            raise bad_setting("minimize", "text with no comparison, as 'FNR + FPR'", self.minimize)
+        return objective
+
+    @property
+    def everything(self) -> tuple[Statement, ...]:
+        return (*self.statements, self.objective) if self.objective else self.statements
+
+    @property
+    def columns(self) -> list[str | None]:
+        """The columns named. None stands for the first sensitive column."""
+        return list(dict.fromkeys(c for statement in self.everything for c in statement.columns()))
+
+    @cached_property
+    def deltas(self) -> tuple[float, ...]:
+        given: Any = self.delta
+        deltas = tuple(check_share("delta", d) for d in (given if np.ndim(given) else [given]))
+        if np.ndim(given) and len(deltas) != len(self.statements):
+            wanted = f"one number, or one for each of the {len(self.statements)} constraint(s)"
+            raise bad_setting("delta", wanted, given)
+        return deltas if np.ndim(given) else deltas * len(self.statements)
+
+    @cached_property
+    def seed(self) -> int:
+        drawn = secrets.randbits(31) if self.random_state is None else self.random_state
+        return check_whole("random_state", drawn)
+
+    @property
+    def bound(self) -> Inequality:
+        return INEQUALITIES[self.inequality]
+
+    @cached_property
+    def target(self) -> Task:
+        """The task, before it has seen any labels."""
+        names = {r.name for statement in self.everything for r in statement.references()}
+        types = {type(MEASURES[name]) for name in names & MEASURES.keys()}
+        kinds = [kind for kind, task in TASKS.items() if types == {task.measure_type}]
+        implied = "classification" if self.y_range is None else "regression"
+        task = TASKS[self.task or next(iter(kinds), implied)]
+        for name in task.excludes:
+            if getattr(self, name) is not None and getattr(self, name) is not False:
+                fix = f"Leave it out, or use other measures, such as {task.other_measures}."
+                message = f"`{name}` is not for {task.kind}. {fix}"
+                raise Code.CONFLICTING_SETTINGS(message)
+        own = {name: m for name, m in check_measures(self.measures).items() if name in names}
+        given = {"pos_label": self.pos_label, "randomized": bool(self.randomized)}
+        return task(limits=check_range(self.y_range), measures=own, **given)
+
+    @property
+    def is_tuned(self) -> bool:
+        """Whether more is asked for than the estimator's own rule."""
+        plain = self.minimize == self.target.objective and self.optimizer == "auto"
+        return bool(self.statements) or not plain
+
+    def check_meaning(self, classes: Sequence[Any] | None = None) -> None:
+        """Refuse settings that are likely to be taken for others. Saved models are not asked."""
+        if self.optimizer == "threshold" and not self.group_blind:
+            raise Code.CONFLICTING_SETTINGS(
+                "`optimizer='threshold'` keeps sensitive columns from the model, and "
+                "`group_blind=False` would let it use them. Leave one of the two out."
+            )
+        for statement in self.everything:
+            for reference in statement.references():
+                favours = reference.favours and self.target.measure_type is Rate
+                if favours and not reference.classes and self.pos_label is None:
+                    message = (
+                        "This compares how often groups get the favourable outcome, and in many "
+                        "tables 1 is the bad one. Set `pos_label` to the favourable label"
+                    ) + (f", one of: {listing(classes)}." if classes else ".")
+                    raise error_at("missing-setting", statement.text, reference.at, message)
+            for clause in (c for s in statement.spreads() for c in s.clauses if c.operator == "!="):
+                name, value = clause.name, clause.literals[0]
+                message = (
+                    f"Among all groups, != could mean two things. To leave {value!r} out and "
+                    f"compare the others, write {name} not in [{value}]. To compare it with all "
+                    f"the others together, write {name} = {value}."
+                )
+                raise error_at("ambiguous", statement.text, clause.at, message)

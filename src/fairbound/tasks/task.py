@@ -1,0 +1,101 @@
+"""What labels, outputs and measures mean. Nothing else asks which kind of task this is."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from fairbound.core.types import Array
+from fairbound.language.groups import Profiles
+from fairbound.language.resolve import Target
+from fairbound.language.syntax import Statement
+
+
+class Observed(NamedTuple):
+    """An audit's task, its labels and its outputs, and what its certificate should note."""
+
+    task: Task
+    labels: Array
+    outputs: Array
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Task(Target, ABC):
+    """A kind of task and, once it has seen them, its labels. Those are held as `codes`."""
+
+    pos_label: Any = None
+    randomized: bool = False
+
+    estimator_type: ClassVar[str]  # In scikit-learn's words.
+    objective: ClassVar[str]  # What is minimized by default.
+    performance: ClassVar[str]  # What experiments measure by default.
+    fallback: ClassVar[str]  # The first of `constants`, in words.
+    excludes: ClassVar[tuple[str, ...]]  # Settings that have no meaning here.
+    other_measures: ClassVar[str]  # What to use with those.
+    reads_numbers: ClassVar[bool]  # Whether a file's target is read as numbers, or as written.
+    spread: ClassVar[float]  # A typical standard deviation, as a share of a term's range.
+
+    @abstractmethod
+    def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
+        """The task for this target, and its codes. They may have to be `learnt` from."""
+
+    @abstractmethod
+    def observe(self, y: Any, y_pred: Any, threshold: float | None, score_label: Any) -> Observed:
+        """Code what an audit is given. The true labels `y` may be None."""
+
+    @abstractmethod
+    def encode(self, predictions: Any) -> Array:
+        """Outputs, from a model's predictions or from a frame with its chance of each label."""
+
+    @abstractmethod
+    def strata(self, codes: Array) -> Array:
+        """The kind of label that each row has, numbered from 0."""
+
+    @abstractmethod
+    def constants(self, codes: Array, outputs: Array) -> Array:
+        """The constant outputs to compare a model with, starting with the most typical."""
+
+    def decode(self, outputs: Array, rng: np.random.Generator | None = None) -> Array:
+        """Codes or outputs in the user's own terms. Chances are drawn from."""
+        return outputs
+
+    def chances(self, outputs: Array) -> Array | None:
+        """Each row's chance of each class, if there are classes."""
+        return None
+
+    def for_estimator(self, codes: Array) -> Array:
+        """The target as an estimator is given it."""
+        return codes
+
+    def own_values(self, of: Callable[[Array], Array], rows: int) -> Callable[[Any], Array]:
+        """What the test needs of a user's measure, given its values `of` any predictions."""
+        return of
+
+    def settled(self, profiles: Profiles, statements: Sequence[Statement]) -> Self:
+        """The task with whatever the constraints leave open filled in."""
+        return self
+
+    def assumptions(self) -> Iterator[str]:
+        yield from ()
+
+    def narrowest_ranges(self) -> list[Array]:
+        """Ranges of outputs under which a test's margin is at its smallest."""
+        return []
+
+    def stratum_sizes(self, codes: Array) -> Array:
+        return np.bincount(self.strata(codes), minlength=len(self.classes or [None]))
+
+    def can_learn(self, codes: Array, *, each: int = 1) -> bool:
+        """Whether there is something to tell apart, with `each` rows on either side."""
+        sizes = self.stratum_sizes(codes)
+        return bool((sizes >= each).sum() >= min(len(sizes), 2))
+
+
+def column_name(column: pd.Series[Any] | None) -> str | None:
+    return column.name if column is not None and isinstance(column.name, str) else None

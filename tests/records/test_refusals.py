@@ -1,0 +1,238 @@
+import copy
+import io
+import json
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZipFile
+
+import numpy as np
+import pytest
+import skops.io
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import FunctionTransformer
+
+from fairbound import SeldonianClassifier, load, save
+from fairbound.estimators import files, named_model
+from fairbound.records.files import archive as container
+
+
+class Homemade(LogisticRegression):
+    pass
+
+
+def doubled(X):
+    return 2 * X
+
+
+@pytest.fixture(scope="module")
+def tree(fit):
+    return fit()
+
+
+def rewrite(path, name, change):
+    with ZipFile(path) as archive:
+        members = {member: archive.read(member) for member in archive.namelist()}
+    members[name] = change(members[name])
+    with ZipFile(path, "w") as archive:
+        for member, data in members.items():
+            archive.writestr(member, data)
+
+
+def write_unchecked(model, path, /, **changes):
+    """A file with a right checksum, which `save` would not have written."""
+    container.write(path, files._contents(model)._replace(**changes))
+
+
+def test_every_truncation_and_changed_byte_is_noticed(tree, table, path):
+    save(tree, path)
+    whole = path.read_bytes()
+    for end in [*range(0, len(whole), 211), len(whole) - 1]:
+        path.write_bytes(whole[:end])
+        with pytest.raises(ValueError, match="truncated"):
+            load(path)
+    for at in [
+        *range(0, 60, 2),
+        *range(60, len(whole), 197),
+        *range(len(whole) - 200, len(whole), 5),
+    ]:
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :])
+        try:
+            loaded = load(path)
+        except ValueError as error:
+            assert "cannot be loaded" in str(error)
+        else:  # The byte was the container's own, such as a date.
+            assert loaded.certificate_ == tree.certificate_
+            assert (loaded.predict(table[0]) == tree.predict(table[0])).all()
+
+
+def test_other_files_are_not_models(path):
+    for data in (b"a,b\n1,2\n", skops.io.dumps(LogisticRegression())):
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match="not a fairbound model"):
+            load(path)
+    with pytest.raises(FileNotFoundError):
+        load(path.with_name("absent"))
+
+
+@pytest.mark.parametrize(
+    ("member", "old", "new", "message"),
+    [
+        ("certificate.json", b'"delta": 0.05', b'"delta": 0.01', "altered"),
+        ("model.skops", b"<= 0.3", b"<= 0.1", "altered"),
+        ("manifest.json", b'"numpy": "', b'"numpy": "9', "altered"),
+        ("manifest.json", b'"format": 1', b'"format": 2', "format 2.*Upgrade fairbound"),
+    ],
+)
+def test_edited_files(tree, path, member, old, new, message):
+    save(tree, path)
+    rewrite(path, member, lambda data: data.replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        load(path)
+
+
+def test_a_class_from_a_later_release(tree, path):
+    write_unchecked(tree, path, model=skops.io.dumps({"fairbound:": "ranker"}))
+    with pytest.raises(ValueError, match=r"'ranker'.*Upgrade fairbound"):
+        load(path)
+
+
+def test_another_scikit_learn_gets_one_warning(tree, table, path):
+    versions = container.installed_versions() | {"scikit-learn": "1.0.2"}
+    write_unchecked(tree, path, versions=versions)
+    with pytest.warns(UserWarning, match=r"scikit-learn '1\.0\.2'.*verify") as caught:
+        assert (load(path).predict(table[0]) == tree.predict(table[0])).all()
+    assert len(caught) == 1
+    write_unchecked(tree, path, versions=versions, model=b"")
+    with pytest.raises(ValueError, match=r"scikit-learn '1\.0\.2'"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("step", "name"),
+    [
+        ({"model": Homemade()}, "Homemade"),
+        ({"scale": FunctionTransformer(doubled)}, "doubled"),
+        ({"scale": FunctionTransformer(lambda X: X)}, "<lambda>"),
+    ],
+)
+def test_save_names_what_is_not_trusted_and_keeps_the_old_file(fit, path, step, name):
+    path.write_text("earlier")
+    with pytest.raises(ValueError, match=f"cannot be saved.*{name}', which is not trusted"):
+        save(fit(named_model("logistic").set_params(**step)), path)
+    assert path.read_text() == "earlier"
+    assert list(path.parent.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("library", "name"), [("lightgbm", "LGBMClassifier"), ("xgboost", "XGBClassifier")]
+)
+def test_native_boosters_are_refused_by_name(table, fit, path, library, name):
+    booster = getattr(pytest.importorskip(library), name)(n_estimators=2, n_jobs=1)
+    with pytest.raises(ValueError, match=f"{name}.*native code"):
+        save(fit(named_model("tree").set_params(model=booster), y=1 * (table[1] > 0)), path)
+
+
+@pytest.mark.parametrize(("part", "name"), [(Homemade(), "Homemade"), (doubled, "doubled")])
+def test_load_names_what_is_not_trusted(tree, path, part, name):
+    write_unchecked(tree, path, model=skops.io.dumps({"fairbound:": "classifier", "a": part}))
+    with pytest.raises(ValueError, match=f"{name}', which is not trusted"):
+        load(path)
+
+
+def test_save_takes_only_fitted_models(tree, path):
+    with pytest.raises(NotFittedError):
+        save(SeldonianClassifier(), path)
+    with pytest.raises(ValueError, match="got Pipeline"):
+        save(tree.estimator_, path)
+    with pytest.raises(ValueError, match="does not exist"):
+        save(tree, path / "missing" / "a.model")
+
+
+def test_a_write_that_fails_leaves_the_old_file(tree, path, monkeypatch):
+    def disk_full(self, data):
+        self.write_text("half")
+        raise OSError("No space left on device")
+
+    path.write_text("earlier")
+    monkeypatch.setattr(Path, "write_bytes", disk_full)
+    with pytest.raises(OSError, match="No space"):
+        save(tree, path)
+    assert path.read_text() == "earlier"
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_the_size_limit_holds_at_save_and_load(tree, path, monkeypatch):
+    save(tree, path)
+    monkeypatch.setattr(container, "MAX_BYTES", 2 * path.stat().st_size)
+    with pytest.raises(ValueError, match="past the limit"):
+        load(path)
+    with pytest.raises(ValueError, match="past the limit"):
+        save(tree, path)
+
+
+def inner_archive(schema, method=0):
+    with ZipFile(data := io.BytesIO(), "w", method) as archive:
+        archive.writestr("schema.json", json.dumps(schema))
+    return data.getvalue()
+
+
+def test_a_small_file_cannot_unfold_past_the_limit(tree, path):
+    node = {"__loader__": "ListNode", "__id__": 1, "content": []}
+    for level in range(2, 40):
+        again = {"__loader__": "ListNode", "__id__": level - 1}
+        node = {"__loader__": "ListNode", "__id__": level, "content": [node, again]}
+    write_unchecked(tree, path, model=inner_archive(node))
+    with pytest.raises(ValueError, match="past the limit"):
+        load(path)
+    write_unchecked(tree, path, model=inner_archive({}, ZIP_DEFLATED))
+    with pytest.raises(ValueError, match="compressed inner archive"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [
+        ("left_child", 10**6),
+        ("right_child", 0),
+        ("right_child", -1),
+        ("feature", 5),
+        ("feature", -2),
+    ],
+)
+def test_a_tree_with_a_bad_index(tree, path, field, value):
+    model = copy.deepcopy(tree)
+    nodes = model.estimator_[-1].tree_
+    state = copy.deepcopy(nodes.__getstate__())
+    state["nodes"][field][0] = value
+    nodes.__setstate__(state)
+    write_unchecked(model, path)
+    with pytest.raises(ValueError, match=r"a tree has a (node|feature) index"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"left": 10**6},
+        {"right": 0},
+        {"feature_idx": 3},
+        {"feature_idx": -1},
+        {"is_categorical": 1, "feature_idx": 0, "bitset_idx": 99},
+        {"is_categorical": 1, "feature_idx": 2},
+    ],
+)
+def test_boosting_with_a_bad_index(fit, path, changes):
+    model = fit("boosted")
+    for field, value in changes.items():
+        model.estimator_[-1]._predictors[-1][0].nodes[field][0] = value
+    write_unchecked(model, path)
+    with pytest.raises(ValueError, match="a tree has a"):
+        load(path)
+
+
+def test_a_forest_is_checked_to_its_last_tree(fit, path):
+    model = fit("forest")
+    model.estimator_[-1].estimators_[-1].n_features_in_ = np.int64(1)
+    write_unchecked(model, path)
+    with pytest.raises(ValueError, match="wrong count of features"):
+        load(path)
