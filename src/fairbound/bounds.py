@@ -1,6 +1,5 @@
 """Confidence intervals for a mean, and predictions of them for candidate selection."""
 
-import hashlib
 import math
 
 import numpy as np
@@ -10,6 +9,7 @@ from fairbound.checks import bad_setting, check_choice, check_share, check_whole
 from fairbound.core.bounds.inequality import Inequality, moments
 from fairbound.core.bounds.registry import INEQUALITIES
 from fairbound.core.errors import Code
+from fairbound.core.evidence import digest
 from fairbound.core.types import Floats, Limits
 
 # Beyond these sizes, squares of the values would overflow or vanish.
@@ -58,7 +58,8 @@ def confidence_interval(
     if method.ordered:
         # Sorted values give the hash only a few counts, so the shuffle is no fresh draw. A bound
         # that reads no order must then agree; that can only widen the interval.
-        array, methods = _shuffle(array, seed), [method, INEQUALITIES["gaffke"]]
+        array = np.random.default_rng([seed, int(digest([array]), 16)]).permutation(array)
+        methods.append(INEQUALITIES["gaffke"])
     low, high = limits
     if sides != "upper":
         low = -_upper(methods, -array, delta, (-limits[1], -limits[0])) + 0.0
@@ -99,9 +100,7 @@ def doubled_interval(
     >>> low, round(high, 3)
     (0.0, 0.622)
     """
-    array, delta, method, limits = _check(values, delta, inequality, sides, limits)
-    n_safety = check_whole("n_safety", n_safety)
-    return _predict(array, (n_safety, n_safety), delta, method, sides, limits)
+    return _predict(values, n_safety, delta, inequality, sides, limits, doubled=True)
 
 
 def two_term_interval(
@@ -125,9 +124,7 @@ def two_term_interval(
     >>> low, round(high, 3)
     (0.0, 0.684)
     """
-    array, delta, method, limits = _check(values, delta, inequality, sides, limits)
-    sizes = len(array), check_whole("n_safety", n_safety)
-    return _predict(array, sizes, delta, method, sides, limits)
+    return _predict(values, n_safety, delta, inequality, sides, limits, doubled=False)
 
 
 def _check(
@@ -150,21 +147,12 @@ def _upper(methods: list[Inequality], values: Floats, delta: float, limits: Limi
     return upper
 
 
-def _shuffle(values: Floats, seed: int) -> Floats:
-    # The hash stands in for a fresh draw: one fixed permutation is not random on sorted input.
-    fingerprint = int.from_bytes(hashlib.sha256(values.tobytes()).digest())
-    return np.random.default_rng([seed, fingerprint]).permutation(values)
-
-
 def _predict(
-    values: Floats,
-    sizes: tuple[int, int],
-    delta: float,
-    method: Inequality,
-    sides: str,
-    limits: Limits,
+    given: ArrayLike, n: int, delta: float, name: str, sides: str, limits: Limits, doubled: bool
 ) -> tuple[float, float]:
     """Widen the mean by the sum of the margins predicted for two sample sizes."""
+    values, delta, method, limits = _check(given, delta, name, sides, limits)
+    sizes = check_whole("n_safety", n), n if doubled else len(values)
     if len(values) < 2 or 0 in sizes:
         return limits
     bottom, top = limits
@@ -197,24 +185,13 @@ def _check_values(values: ArrayLike, limits: Limits) -> Floats:
             raise TypeError("some are complex or masked")
         array = np.asarray(values, dtype=np.float64)
     except (TypeError, ValueError) as error:
-        raise Code.BAD_VALUE(
-            f"values must be real numbers, with none missing: {error}.", "values"
-        ) from None
+        raise Code.BAD_VALUE(f"`values` must be real numbers, none missing: {error}.") from None
     if array.ndim != 1:
-        raise Code.BAD_SHAPE(
-            f"values must be one-dimensional, but have the shape {array.shape}.", "values"
-        )
+        raise Code.BAD_SHAPE(f"`values` must be one-dimensional; got the shape {array.shape}.")
     valid = (array >= max(limits[0], -_LARGEST)) & (array <= min(limits[1], _LARGEST))
     if valid.all():
         return array
-    position = int(valid.argmin())
-    found = f"The value at position {position} is {array[position]}"
-    if not abs(array[position]) <= _LARGEST:
-        raise Code.BAD_VALUE(
-            f"{found}. Remove or replace missing, infinite and enormous values.", "values"
-        )
-    raise Code.BAD_VALUE(
-        f"{found}, outside the limits {limits}. Set limits to the range that the population can "
-        "produce, not the range of this sample.",
-        "values",
-    )
+    position, fix = int(valid.argmin()), ". Remove or replace missing, infinite and enormous values"
+    if abs(array[position]) <= _LARGEST:
+        fix = f", outside {limits}. Set `limits` to the population's range, and not this sample's"
+    raise Code.BAD_VALUE(f"`values` has {array[position]} at position {position}{fix}.")

@@ -27,11 +27,7 @@ def check_share(name: str, value: Any) -> float:
 
 
 def check_whole(name: str, value: Any, *, least: int = 0, most: int = 2**32 - 1) -> int:
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, Integral)
-        or not least <= int(value) <= most
-    ):
+    if type(value) is bool or not isinstance(value, Integral) or not least <= int(value) <= most:
         raise bad_setting(name, f"a whole number from {least} to {most:,}", value)
     return int(value)
 

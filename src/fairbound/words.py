@@ -1,8 +1,10 @@
-"""Wording that messages share."""
+"""Wording that messages and records share."""
 
 import difflib
+import functools
 import math
 from collections.abc import Iterable
+from importlib.metadata import version
 
 
 def listing(items: Iterable[object], *, most: int = 60) -> str:
@@ -38,3 +40,10 @@ def number(value: float | None) -> str:
 def finite(value: float) -> float | None:
     """A figure as plain data has it."""
     return float(value) if math.isfinite(value) else None
+
+
+@functools.cache
+def versions(*more: str) -> tuple[tuple[str, str], ...]:
+    """The installed release of each library that results depend on."""
+    names = "fairbound", "numpy", "scipy", "scikit-learn", "pandas", *more
+    return tuple((name, version(name)) for name in names)

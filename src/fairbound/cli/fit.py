@@ -8,15 +8,7 @@ from typing import Annotated, Any
 import fairbound
 from fairbound.cli.app import Data, command
 from fairbound.cli.console import check_outputs, note, say, show, step, write_report
-from fairbound.cli.options import (
-    Question,
-    Reading,
-    Showing,
-    Testing,
-    TrainingOptions,
-    option,
-    typed,
-)
+from fairbound.cli.options import Question, Reading, Showing, Testing, Training, option, typed
 
 _WORDS = {"true": True, "false": False, "none": None}
 
@@ -32,7 +24,7 @@ _WORDS = {"true": True, "false": False, "none": None}
 def fit(
     table: Data,
     question: Question,
-    training: TrainingOptions,
+    training: Training,
     testing: Testing,
     showing: Showing,
     reading: Reading,

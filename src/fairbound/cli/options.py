@@ -84,16 +84,12 @@ class Question:
 
     def roles(self, reading: "Reading") -> dict[str, Any]:
         """The arguments of `Recipe.of`."""
-        roles = {
-            "target": self.target,
-            "sensitive": self.sensitive or (),
-            "metadata": reading.metadata,
-        }
-        return roles | {"dialect": fairbound.tables.Dialect(**typed(reading, but=["metadata"]))}
+        roles = {"target": self.target, "sensitive": self.sensitive or ()}
+        return roles | {"metadata": reading.metadata, "dialect": reading.dialect()}
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingOptions:
+class Training:
     """How to train"""
 
     model: Annotated[
@@ -179,6 +175,9 @@ class Reading:
         option("--categories", "COL", "A column that only looks like numbers. Repeatable."),
     ] = None
 
+    def dialect(self) -> Any:
+        return fairbound.tables.Dialect(**typed(self, but=["metadata"]))
+
 
 @dataclass(frozen=True, kw_only=True)
 class Showing:
@@ -187,10 +186,7 @@ class Showing:
     report: Annotated[
         Path | None, option("--report", "HTML", "Write a report, as one self-contained page.")
     ] = None
-    json: Annotated[
-        bool,
-        option("--json", None, "Print the result as JSON, and nothing else."),
-    ] = False
+    json: Annotated[bool, option("--json", None, "Print only the result, as JSON.")] = False
 
     def __post_init__(self) -> None:
         if self.report and self.report.suffix.lower() in (".pdf", ".png", ".svg", ".json", ".docx"):

@@ -69,10 +69,8 @@ def predict(
 
 
 def _kept(data: Path, reading: Reading, names: list[str]) -> Any:
-    dialect = fairbound.tables.Dialect(**typed(reading, but=["metadata"]))
-    kept = fairbound.tables.read_table(
-        data, only=names, verbatim=names, metadata=reading.metadata, dialect=dialect
-    )
+    options: dict[str, Any] = {"metadata": reading.metadata, "dialect": reading.dialect()}
+    kept = fairbound.tables.read_table(data, only=names, verbatim=names, **options)
     return kept[list(dict.fromkeys(names))]
 
 

@@ -61,9 +61,7 @@ class HitCounter:
         values = sum(w * evidence.values(variable) for variable, w in weights)
         hits, counts = np.asarray(values == possible[1]), evidence.counts(rows)
         if not (hits | (values == possible[0])).all():
-            raise Code.BAD_ESTIMATOR(
-                "A rule gave a decision that it was not to be able to give.", "estimator"
-            )
+            raise Code.BAD_ESTIMATOR("A rule gave a decision that it was not to be able to give.")
         count = np.count_nonzero(hits) if counts is None else counts[hits].sum()
         step = hit - miss
         return _Counted(miss.real, miss.imag, Share(size, int(count), step.real, step.imag))

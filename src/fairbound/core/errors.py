@@ -4,6 +4,8 @@ import re
 from enum import StrEnum
 from typing import Any
 
+_ABOUT = dict.fromkeys(("bad-estimator", "batch-dependent", "withheld-column"), "estimator")
+
 
 class InputError(ValueError):
     """Bad input. The message names the cause and the fix, with parameters in backticks.
@@ -57,4 +59,4 @@ class Code(StrEnum):
     WITHHELD_COLUMN = "withheld-column"
 
     def __call__(self, message: str, parameter: str | None = None) -> InputError:
-        return InputError(self.value, message, parameter)
+        return InputError(self.value, message, parameter or _ABOUT.get(self.value))

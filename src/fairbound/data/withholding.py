@@ -24,10 +24,8 @@ class Columns:
     dropped: tuple[int, ...] = ()
 
     def labels(self, *, used: bool) -> tuple[str, ...]:
-        places = (
-            self.used if used else sorted(set(range(len(self.names))) - {*self.used, *self.dropped})
-        )
-        return tuple(str(self.names[index]) for index in places)
+        withheld = sorted(set(range(len(self.names))) - {*self.used, *self.dropped})
+        return tuple(str(self.names[index]) for index in (self.used if used else withheld))
 
     def select(self, X: Any, *, owner: str = "the model") -> Any:
         """The estimator's columns: by name from a DataFrame, and otherwise by position."""
@@ -70,14 +68,9 @@ def choose_columns(
     if X.ndim != 2 and not drop:
         return Columns((), (), framed=False)
     framed = isinstance(X, pd.DataFrame)
-    names = (
-        X.columns.tolist()
-        if framed
-        else [f"x{index}" for index in range(np.prod(X.shape[1:2], dtype=int))]
-    )
-    places = {name: i for i, name in enumerate(names)} | (
-        {} if framed else {i: i for i in range(len(names))}
-    )
+    width = int(np.prod(X.shape[1:2]))
+    names = X.columns.tolist() if framed else [f"x{index}" for index in range(width)]
+    places = {key: i for i, name in enumerate(names) for key in ([name] if framed else [name, i])}
     if absent := [name for name in drop if name not in places]:
         message = f"`drop` has {absent[0]!r}, which is no column. {choices(str(absent[0]), names)}"
         raise Code.MISSING_COLUMN(message)

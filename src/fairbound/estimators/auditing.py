@@ -122,11 +122,8 @@ def audit(
     repeats = None if counts is None else _check_counts(counts, spec)
     if repeats is not None and not repeats.all():  # Such a row stands for no one.
         kept = np.flatnonzero(repeats)
-        data, repeats, y_pred = (
-            data.take(kept),
-            repeats[kept],
-            as_column(y_pred, "y_pred").iloc[kept],
-        )
+        data, repeats, y_pred = data.take(kept), repeats[kept], as_column(y_pred, "y_pred")
+        y_pred = y_pred.iloc[kept]
     if not row_count(y_pred):
         raise Code.BAD_SHAPE("There are no rows to audit.", "y_pred")
 

@@ -158,11 +158,8 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         return Spec(task=self._task.kind, **settings)
 
     def _inner(self) -> Any:
-        return (
-            ready_model(self._task.kind, "boosted", {})
-            if self.estimator is None
-            else self.estimator
-        )
+        own = self.estimator
+        return ready_model(self._task.kind, "boosted", {}) if own is None else own
 
     def _split(self, data: Dataset, *, forecast: bool = False) -> Split[Sample]:
         spec, inner = self._spec(), self._inner()

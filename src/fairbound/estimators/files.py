@@ -17,8 +17,9 @@ from fairbound.estimators.classifier import SeldonianClassifier
 from fairbound.estimators.regressor import SeldonianRegressor
 from fairbound.records.certificate import Certificate
 from fairbound.records.files import archive, trust
-from fairbound.records.files.archive import Contents, Refused, installed_versions
+from fairbound.records.files.archive import Contents, Refused
 from fairbound.records.files.packing import Packer, Unpacker
+from fairbound.words import versions
 
 Model = SeldonianClassifier | SeldonianRegressor
 _STORED = {"classifier": SeldonianClassifier, "regressor": SeldonianRegressor}
@@ -71,16 +72,7 @@ def save(model: Model, path: str | PathLike[str]) -> None:
 
 
 def load(path: str | PathLike[str]) -> Model:
-    """Read a model that `save` wrote. No code from the file is run.
-
-    Parameters
-    ----------
-    path : path
-        The model file.
-
-    Returns
-    -------
-    SeldonianClassifier or SeldonianRegressor
+    """Read the estimator that `save` wrote to `path`. No code from the file is run.
 
     Raises
     ------
@@ -121,7 +113,7 @@ def _contents(model: Model) -> Contents:
         stored = skops.io.dumps(Packer(_STORED)(rest))
     except (TypeError, RecursionError) as error:
         raise Refused(f"One of its parts cannot be stored: {error}") from error
-    return Contents(installed_versions(), model.certificate_.to_json().encode(), stored)
+    return Contents(dict(versions("skops")), model.certificate_.to_json().encode(), stored)
 
 
 def _rebuild(contents: Contents) -> Model:
@@ -140,7 +132,7 @@ def _rebuild(contents: Contents) -> Model:
 
 
 def _version_advice(contents: Contents) -> str:
-    saved, here = contents.versions["scikit-learn"], installed_versions()["scikit-learn"]
+    saved, here = contents.versions["scikit-learn"], dict(versions("skops"))["scikit-learn"]
     if saved.split(".")[:2] == here.split(".")[:2]:
         return ""
     return (

@@ -137,11 +137,7 @@ def _run(config: _Config, keys: dict[str, Any], folder: Path, run: dict[str, Any
     except msgspec.ValidationError as error:
         raise Code.BAD_SETTING(f"In [dialect]: {error}", "dialect") from None
     metadata = folder / config.metadata if config.metadata else None
-    roles: dict[str, Any] = {
-        "target": config.target,
-        "sensitive": config.sensitive,
-        "metadata": metadata,
-    }
+    roles = dict[str, Any](target=config.target, sensitive=config.sensitive, metadata=metadata)
     apart = folder / config.held_out if isinstance(config.held_out, str) else None
     data = Recipe.of(spec, dialect=dialect, **roles).read(folder / config.data, safety=apart)
 

@@ -9,16 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from fairbound import (
-    MODELS,
-    Code,
-    InputError,
-    SeldonianClassifier,
-    SeldonianRegressor,
-    Spec,
-    make_estimator,
-    seeded,
-)
+from fairbound import MODELS, Code, InputError, Spec, make_estimator, seeded
 from fairbound.checks import check_choice, check_keys
 from fairbound.experiments.draw import Draw
 from fairbound.experiments.reductions import Reduction
@@ -26,12 +17,7 @@ from fairbound.experiments.results import BASELINE
 
 # These say what the problem is, so no model has its own.
 _SHARED = ("pos_label", "y_range", "measures", "drop")
-_METHOD = {field.name for field in fields(Spec)} - {
-    *_SHARED,
-    "constraints",
-    "delta",
-    "random_state",
-}
+_METHOD = {f.name for f in fields(Spec)} - {*_SHARED, "constraints", "delta", "random_state"}
 _DUMMIES = {
     "classification": {
         "uniform": DummyClassifier(strategy="uniform"),
@@ -110,12 +96,10 @@ def name_learners(models: Any, baselines: Any) -> dict[str, tuple[str, Any]]:
     for key, given, suffix in (("models", models, ""), ("baselines", baselines, BASELINE)):
         for name, recipe in _recipes(key, given):
             if name + suffix in named:
-                raise Code.BAD_SETTING(
-                    f"{key} has {name!r} twice. Give each its own name, in a table."
-                )
+                raise Code.BAD_SETTING(f"`{key}` has {name!r} twice. Name each apart, in a table.")
             named[name + suffix] = key, recipe
     if not named:
-        raise Code.BAD_SETTING("models and baselines are both empty. Name one, such as 'logistic'.")
+        raise Code.BAD_SETTING("`models` and `baselines` are empty. Name one, such as 'logistic'.")
     return named
 
 
@@ -135,7 +119,7 @@ def _recipes(key: str, given: Any) -> Iterator[tuple[str, Any]]:
             yield str(name), recipe
         else:
             raise Code.BAD_SETTING(
-                f"{key} takes a list of names or scikit-learn estimators, or a table from names "
+                f"`{key}` takes a list of names or scikit-learn estimators, or a table from names "
                 f"to those or to settings; got {recipe!r}."
             )
 
@@ -149,20 +133,18 @@ def _certified(recipe: Any, spec: Spec) -> Learner:
         own = {key: recipe.pop(key) for key in recipe.keys() & _METHOD}
         return Certified(make_estimator(replace(spec, **own), str(recipe.pop("kind")), **recipe))
     made = make_estimator(spec, clone(recipe))
-    if not isinstance(recipe, SeldonianClassifier | SeldonianRegressor):
+    if not hasattr(recipe, "forecast"):  # It is not Seldonian yet.
         return Certified(made)
     if not isinstance(recipe, type(made)):
         raise Code.BAD_ESTIMATOR(f"This experiment needs a {type(made).__name__}.")
-    shared = {
-        key: value for key in _SHARED if (value := getattr(made, key, None)) not in (None, ())
-    }
+    shared = {k: v for k in _SHARED if (v := getattr(made, k, None)) not in (None, ())}
     return Certified(clone(recipe).set_params(**shared))
 
 
 def _baseline(recipe: Any, spec: Spec) -> Learner:
     if not isinstance(recipe, dict):
         # The probabilities of a Seldonian classifier are exactly those of its decisions.
-        return Baseline(clone(recipe), spec.randomized or isinstance(recipe, SeldonianClassifier))
+        return Baseline(clone(recipe), spec.randomized or hasattr(recipe, "forecast"))
     dummies, kind = _DUMMIES[spec.target.kind], recipe.pop("kind")
     check_choice("kind", kind, [*MODELS, *dummies, "tuned-tree", "fairlearn"])
     if kind == "fairlearn":

@@ -45,12 +45,7 @@ def write_trials(trials: pd.DataFrame, folder: Path) -> None:
 
 
 def read_trials(path: str | PathLike[str]) -> pd.DataFrame:
-    """Read stored results, exactly as `run_experiment` returned them.
-
-    Parameters
-    ----------
-    path : path
-        An experiment's `out` folder, or its ``trials.csv``.
+    """Read an experiment's `out` folder, or its ``trials.csv``, as `run_experiment` returned it.
 
     Examples
     --------

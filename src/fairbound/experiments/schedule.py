@@ -4,7 +4,6 @@ import itertools
 import json
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from fairbound.experiments.keys import content_key
 from fairbound.experiments.learners import Certified
 from fairbound.experiments.study import Study, Trial
 from fairbound.experiments.workers import run_trials
+from fairbound.words import versions
 
 JOURNAL = "journal.jsonl"
 
@@ -35,29 +35,14 @@ class Journal:
                 file.write(f"\n{json.dumps(records)}")
 
 
-_LIBRARIES = ("fairbound", "numpy", "scipy", "scikit-learn", "pandas")
-
-
 class Schedule:
     """Which trials a study needs, and which of them the journal has."""
 
     def __init__(self, study: Study, fractions: list[float], trials: int, journal: Journal) -> None:
         self.study, self.fractions, self.trials, self.journal = study, fractions, trials, journal
-        data, settings = (study.data, study.pool_size), study.spec
-        versions = [version(name) for name in _LIBRARIES]
-        shared = content_key(
-            [
-                data,
-                settings.seed,
-                settings.group_blind,
-                settings.drop,
-                settings.pos_label,
-                settings.measures,
-                study.performance,
-                study.violation,
-                versions,
-            ]
-        )
+        settings, measured = study.spec, [study.performance, study.violation, study.spec.measures]
+        drawn = [study.data, study.pool_size, settings.seed, settings.group_blind, settings.drop]
+        shared = content_key([drawn, measured, settings.pos_label, versions()])
         models = {name: content_key(learner) for name, learner in study.learners.items()}
         self._keys = {
             (name, index): content_key([shared, key, statement.text, settings.deltas[index]])[:32]

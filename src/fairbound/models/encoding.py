@@ -164,8 +164,7 @@ def _as_table(X: Any) -> pd.DataFrame:
     if sparse.issparse(X):
         raise Code.BAD_ESTIMATOR(
             "The ready-made models take a dense table, and X is sparse. Pass an estimator that "
-            "takes sparse input, such as LogisticRegression().",
-            "estimator",
+            "takes sparse input, such as LogisticRegression()."
         )
     if np.ndim(X) != 2:
         raise Code.BAD_SHAPE(

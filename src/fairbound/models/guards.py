@@ -30,21 +30,19 @@ def check_estimator(estimator: Any, kind: str) -> None:
     if not hasattr(estimator, "fit") or isinstance(estimator, type):
         raise Code.BAD_ESTIMATOR(
             f"estimator must be an instance of a scikit-learn {kind}, or None; got {estimator!r}. "
-            "Pass constraints by name, as constraints=...",
-            "estimator",
+            "Pass constraints by name, as constraints=..."
         )
     if not isinstance(estimator, BaseEstimator):
         return
     tags = get_tags(estimator)
     if tags.estimator_type != kind and (tags.estimator_type or not hasattr(estimator, "predict")):
         raise Code.BAD_ESTIMATOR(
-            f"Seldonian{kind.title()} needs a {kind}, and {estimator!r} is not one.", "estimator"
+            f"Seldonian{kind.title()} needs a {kind}, and {estimator!r} is not one."
         )
     if tags.input_tags.pairwise:
         raise Code.BAD_ESTIMATOR(
             f"{estimator!r} takes a precomputed matrix, whose columns would show it the safety "
-            "rows. Let it compute its kernel or distances from the features.",
-            "estimator",
+            "rows. Let it compute its kernel or distances from the features."
         )
 
 
@@ -67,8 +65,7 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
     if clashes := [name for name in withheld if name in named]:
         raise Code.WITHHELD_COLUMN(
             f"The estimator reads the column(s) {listing(clashes)}. {fix} Take them out of the "
-            "estimator, or set `group_blind=False`.",
-            "estimator",
+            "estimator, or set `group_blind=False`."
         )
     signs = [getattr(part, name, None) for part in first for name in _SIGNS]
     whole = any(
@@ -77,8 +74,7 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
     if whole or any(_is_shifted(pick, columns) for pick in picks):
         raise Code.WITHHELD_COLUMN(
             f"The estimator picks columns by position, and withholding {listing(withheld)} shifts "
-            f"them. {fix} Pick columns by name, take those out of X, or set `group_blind=False`.",
-            "estimator",
+            f"them. {fix} Pick columns by name, take those out of X, or set `group_blind=False`."
         )
 
 
@@ -118,8 +114,7 @@ def check_reads_rows_alone(estimator: Any, reader: Reader, X: Any) -> None:
         raise Code.BATCH_DEPENDENT(
             "The estimator scores a row differently when it comes with other rows, so no "
             "certificate could hold. Learn statistics such as means and ranks in fit, not in "
-            "transform or predict, and draw nothing at random there.",
-            "estimator",
+            "transform or predict, and draw nothing at random there."
         )
 
 

@@ -47,7 +47,7 @@ def class_positions(known: list[Any], classes: Array | list[Any]) -> list[int]:
     strangers = [label for label in known if label not in labels]
     if strangers and not all(label in known for label in labels):
         raise Code.BAD_ESTIMATOR(
-            f"The estimator predicts {strangers}, and the labels are {classes}.", "estimator"
+            f"The estimator predicts {strangers}, and the labels are {classes}."
         )
     return [len(labels) if label in strangers else labels.index(label) for label in known]
 
@@ -130,9 +130,7 @@ class CellReader:
 
     def combine(self, odds: Array, features: Any) -> Array:
         if not np.isfinite(odds.sum()):
-            raise Code.BAD_ESTIMATOR(
-                "The estimator gave scores that are NaN or infinite.", "estimator"
-            )
+            raise Code.BAD_ESTIMATOR("The estimator gave scores that are NaN or infinite.")
         groups = () if self.membership is None else self.membership.predict(features)
         cells = np.empty((1 + len(groups), len(self.classes), odds.shape[1]))
         labels = self.calibration.apply(odds, cells[0])
@@ -185,7 +183,5 @@ class BasisReader:
 def model_predictions(final: Any, features: Any) -> Array:
     predictions = np.asarray(final.predict(features), float).ravel()
     if not np.isfinite(predictions).all():
-        raise Code.BAD_ESTIMATOR(
-            "The estimator gave predictions that are NaN or infinite.", "estimator"
-        )
+        raise Code.BAD_ESTIMATOR("The estimator gave predictions that are NaN or infinite.")
     return predictions

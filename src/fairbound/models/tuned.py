@@ -76,7 +76,7 @@ class Leaves:
             total += values.take(leaves, axis=0)
         if np.isnan(total).any():
             raise Code.BAD_ESTIMATOR(
-                "leaf_indices gave an index that leaf_values marks as not a leaf.", "estimator"
+                "leaf_indices gave an index that leaf_values marks as not a leaf."
             )
         chances = self._finish(total)
         # The safety test relies on the output_range, so not even rounding may leave it.

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -22,7 +20,7 @@ from fairbound.search.diagnosis import Diagnosis, diagnose
 from fairbound.search.performance import flags, measure_performance, useless
 from fairbound.tasks.problem import Problem
 from fairbound.tasks.spec import STRATEGIES
-from fairbound.words import finite
+from fairbound.words import finite, versions
 
 _MOST_LEFT_OUT = 20  # Past this many combinations of values, they are counted together.
 _ASSUMPTIONS = (
@@ -51,13 +49,9 @@ def certify(
     if passed and sequential and plain and (diagnosis := useless(performance, error)):
         passed, failure = False, dict[str, Any](passed=False, verdict="not certified")
         results = [replace(result, diagnosis=diagnosis, **failure) for result in results]
-    notes = (
-        [*flags(held_out, test.evidence.outputs.values, performance, plain or rule)]
-        if passed
-        else []
-    )
-    notes += _method_notes(problem, split.table.columns)
-    return rule, _of_fit(split, results, performance=performance, notes=tuple(notes))
+    doubts = flags(held_out, test.evidence.outputs.values, performance, plain or rule)
+    notes = *(doubts if passed else ()), *_method_notes(problem, split.table.columns)
+    return rule, _of_fit(split, results, performance=performance, notes=notes)
 
 
 def certify_audit(problem: Problem, test: SafetyTest, notes: tuple[str, ...]) -> Certificate:
@@ -127,7 +121,7 @@ def _certificate(
         assumptions=tuple(_assumptions(problem)) if results else (),
         seed=spec.seed,
         fingerprint=rows.seed.fingerprint,
-        versions=dict(_versions()),
+        versions=dict(versions()),
         **details,
     )
 
@@ -210,8 +204,3 @@ def _assumptions(problem: Problem) -> Iterator[str]:
         yield f"{name} always lies between {measure.limits[0]:g} and {measure.limits[1]:g}."
     if not problem.spec.bound.distribution_free:
         yield "The t-test is approximate. With few rows or rare events it errs more than delta."
-
-
-@cache
-def _versions() -> tuple[tuple[str, str], ...]:
-    return tuple((n, version(n)) for n in ("fairbound", "numpy", "scipy", "scikit-learn", "pandas"))

@@ -8,14 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairbound import (
-    Code,
-    NoSolutionFound,
-    SeldonianClassifier,
-    SeldonianRegressor,
-    Tree,
-    TreeBranch,
-)
+from fairbound import Code, NoSolutionFound, Tree, TreeBranch
 from fairbound.checks import bad_setting, check_whole
 from fairbound.words import printable
 
@@ -139,16 +132,8 @@ def tree_rules(model: Any) -> str:
     """The rules of a tree, in your own column names, with the decisions that `predict` makes.
 
     These are the tuned decisions, and not those of `estimator_`. Branches that end alike are
-    merged. Cut-offs are exact to single precision, in which trees compare.
-
-    Parameters
-    ----------
-    model : SeldonianClassifier or SeldonianRegressor
-        Fitted, on a decision tree or on a Pipeline or search that ends in one.
-
-    Returns
-    -------
-    str
+    merged. Cut-offs are exact to single precision, in which trees compare. The model is as
+    for `plot_tree`.
 
     Examples
     --------
@@ -173,7 +158,7 @@ def tree_rules(model: Any) -> str:
 
 
 def _tree(model: Any) -> Tree:
-    if not isinstance(model, SeldonianClassifier | SeldonianRegressor):
+    if not hasattr(model, "inspect"):
         raise bad_setting("model", "a SeldonianClassifier or SeldonianRegressor", type(model))
     inspection = model.inspect()
     if not model.certificate_.passed:

@@ -103,10 +103,8 @@ def diagnose(
         else "That is not within the limit, but with so few rows it could be bad luck.",
         _rows_advice(as_seen, if_alike),
     ]
-    if (
-        len({v.rows.group for v in plan.constraint.variables}) > 2
-        and evidence.size(sets[0]) < _TINY
-    ):
+    many = len({v.rows.group for v in plan.constraint.variables}) > 2
+    if many and evidence.size(sets[0]) < _TINY:
         sentences.append(BANDING)
     message = " ".join(sentences if audit else [*sentences, _THIN_FIT])
     need = as_seen or if_alike

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -36,13 +36,13 @@ def _kkt_settings(optimizer: Any) -> KKT | None:
 
 def learn(estimator: Any, training: Sample) -> Family:
     """Fit a copy of the estimator on the candidate rows."""
-    spec, families = training.problem.spec, FAMILIES[training.problem.task.kind]
+    spec, (tuned, untuned) = training.problem.spec, FAMILIES[training.problem.task.kind]
     estimator = seeded(estimator, spec.seed)
     if settings := _kkt_settings(spec.optimizer):
         return KKTFamily(estimator.fit(training.X, training.y), training, settings)
     if not spec.is_tuned:
-        return families.untuned(estimator.fit(training.X, training.y), training)
-    return families.tuned(estimator, training, blind=spec.optimizer == "threshold")
+        return untuned(estimator.fit(training.X, training.y), training)
+    return tuned(estimator, training, blind=spec.optimizer == "threshold")
 
 
 @dataclass(frozen=True)
@@ -75,12 +75,8 @@ def _plain_regressor(fitted: Any, training: Sample) -> Family:
     return Untuned(fitted, BasisReader(fitted), rule)
 
 
-class _Families(NamedTuple):
-    tuned: Callable[..., Family]
-    untuned: Callable[[Any, Sample], Family]
-
-
-FAMILIES = {
-    "classification": _Families(_classifier, _plain_classifier),
-    "regression": _Families(RegressionFamily, _plain_regressor),
+# By task: the family that is tuned, and the one that is not.
+FAMILIES: dict[str, tuple[Callable[..., Family], Callable[[Any, Sample], Family]]] = {
+    "classification": (_classifier, _plain_classifier),
+    "regression": (RegressionFamily, _plain_regressor),
 }

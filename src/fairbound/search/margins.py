@@ -196,9 +196,7 @@ class MarginPredictor:
     def slopes(self, mean: Array) -> tuple[Array, Array]:
         """How the objective, and each check, change with each term's mean, for one rule."""
         step = 1e-6 * np.maximum(np.abs(mean[:, 0]), 1.0)
-        nudged = mean + step[:, None] * np.eye(
-            len(mean), len(mean) + 1
-        )  # The last column is unchanged.
+        nudged = mean + step[:, None] * np.eye(len(mean), len(mean) + 1)  # But the last column.
         objective, checks = self.objective_values(nudged), self.values(nudged)
         return (objective[:-1] - objective[-1]) / step, (checks[:, :-1] - checks[:, -1:]) / step
 

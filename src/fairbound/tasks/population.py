@@ -42,11 +42,8 @@ class Population:
         data = data.with_groups(spec.columns)
         sample = make_sample(spec, data, *spec.target.with_labels(data.y, learnt=False))
         self._sample, self.data, problem = sample.take(rows), data.take(rows), sample.problem
-        self.task, self.constraints, self.objective = (
-            problem.task,
-            problem.constraints,
-            problem.objective,
-        )
+        self.task, self.objective = problem.task, problem.objective
+        self.constraints = problem.constraints
         self.profiles, self.codes = self._sample.rows.profiles, self._sample.rows.labels
 
     def value(self, constraint: Constraint, predictions: Any) -> float:

@@ -4,7 +4,7 @@ import duckdb
 import numpy as np
 import pytest
 
-from fairbound.tables import count_rows
+from fairbound.data.tables.reading import count_rows
 
 
 def as_parquet(path):

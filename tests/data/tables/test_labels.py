@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from fairbound.tables import labels_from, numbers_from
+from fairbound.data.tables.labels import labels_from, numbers_from
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from fairbound.tables import Metadata, read_metadata, read_table
+from fairbound.data.tables.metadata import Metadata, read_metadata
+from fairbound.tables import read_table
 
 FIELDS = {
     "regime": "supervised_learning",

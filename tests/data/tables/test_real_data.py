@@ -3,7 +3,8 @@
 import pandas as pd
 import pytest
 
-from fairbound.tables import labels_from, read_metadata, read_table
+from fairbound.data.tables.metadata import read_metadata
+from fairbound.tables import labels_from, read_table
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from fairbound.words import listing
 _Names = tuple[Annotated[str, msgspec.Meta(min_length=1)], ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Metadata:
     """The columns of a file in order, their roles, and the kind of task."""
 
@@ -48,12 +48,8 @@ class _Fields(msgspec.Struct):
 
 
 def _from_fields(given: _Fields) -> Metadata:
-    columns, labels, sensitive = (
-        given.all_col_names,
-        given.label_col_names,
-        given.sensitive_col_names,
-    )
-    features = given.feature_col_names
+    columns, labels = given.all_col_names, given.label_col_names
+    sensitive, features = given.sensitive_col_names, given.feature_col_names
     if features is None:
         features = tuple(name for name in columns if name not in labels + sensitive)
     for names in (columns, sensitive, features):
@@ -63,7 +59,4 @@ def _from_fields(given: _Fields) -> Metadata:
         raise ValueError(f"'all_col_names' lacks {listing(unknown)}. It has: {listing(columns)}.")
     if labels[0] in features:
         raise ValueError(f"the label {labels[0]!r} is in 'feature_col_names'. Remove it there.")
-    task = given.sub_regime.rpartition("_")[2]
-    return Metadata(
-        columns=columns, target=labels[0], sensitive=sensitive, features=features, task=task
-    )
+    return Metadata(columns, labels[0], sensitive, features, given.sub_regime.rpartition("_")[2])

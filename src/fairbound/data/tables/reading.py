@@ -90,36 +90,10 @@ def read_cases(
     metadata: StrPath | Metadata | None = None,
     dialect: Dialect = PLAIN,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Read a table to train or test on: its columns as features, and its targets and groups.
+    """Read every column as a feature; and apart, complete, the targets and groups.
 
-    The features do not depend on which columns are targets or groups, nor then does a split
-    that is seeded by them.
-
-    Parameters
-    ----------
-    path, names, text, only, metadata, dialect
-        As for `read_table`.
-    labels : collection of str
-        Target and group columns that are read like the `verbatim` columns of `read_table`.
-    amounts : collection of str
-        Target and group columns that are read like features, to be compared with numbers.
-    unused : collection of str
-        Columns that no model will see. Where a feature would be refused, they come back as text.
-
-    Returns
-    -------
-    features : pandas.DataFrame
-        Every column that is read, as a feature.
-    roles : pandas.DataFrame
-        The `labels` and `amounts`. A missing value in these is refused.
-
-    Examples
-    --------
-    >>> path = getfixture("tmp_path") / "loans.csv"
-    >>> _ = path.write_text("branch,rate\\n007,3\\n012,4\\n")
-    >>> features, roles = read_cases(path, labels=["branch"])
-    >>> features["branch"].tolist(), roles["branch"].tolist()
-    ([7, 12], ['007', '012'])
+    Those are `labels`, read as written, or `amounts`, read like features. The features do not
+    depend on which they are, nor then does the split. A flaw in an `unused` column is not refused.
     """
     needed = [*labels, *amounts, *unused, *names, *text, *(only or ())]
     with open_table(path, dialect, needed, _columns(metadata)) as source:
@@ -142,33 +116,9 @@ def count_rows(
     metadata: StrPath | Metadata | None = None,
     dialect: Dialect = PLAIN,
 ) -> tuple[pd.DataFrame, NDArray[np.int64]]:
-    """Count how often each combination of some columns occurs, without loading the rows.
+    """Each combination of some columns, sorted, and its count. The rows are never loaded.
 
-    Parameters
-    ----------
-    path, metadata, dialect
-        As for `read_table`.
-    columns : collection of str
-        Read like the `verbatim` columns of `read_table`.
-    amounts : collection of str
-        Those of `columns` to read like features instead, to be compared with numbers.
-    complete : bool
-        Whether a missing value is refused, with its line.
-
-    Returns
-    -------
-    combinations : pandas.DataFrame
-        Sorted, so the order of the file's rows does not matter. Missing values are kept.
-    counts : numpy.ndarray
-        The number of rows with each combination.
-
-    Examples
-    --------
-    >>> path = getfixture("tmp_path") / "decisions.csv"
-    >>> _ = path.write_text("id,hired\\n1,yes\\n2,no\\n3, yes\\n")
-    >>> combinations, counts = count_rows(path, ["hired"])
-    >>> combinations["hired"].tolist(), counts.tolist()
-    (['no', 'yes'], [1, 2])
+    Columns are read as written, but for `amounts`. If `complete`, a missing value is refused.
     """
     with open_table(path, dialect, columns, _columns(metadata)) as source:
         places = _places(source.header, columns, others=False)

@@ -21,12 +21,8 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     """Give a temporary path that replaces `path` once the block ends without an error.
 
     The temporary path has the same name, so writers that go by the suffix work. A file that is
-    replaced keeps its permissions, and a link keeps pointing at it.
-
-    Parameters
-    ----------
-    path : path
-        The file to write. A device or pipe, such as ``/dev/null``, is written directly.
+    replaced keeps its permissions, and a link keeps pointing at it. A device or pipe, such as
+    ``/dev/null``, is written directly.
 
     Examples
     --------
@@ -49,14 +45,7 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
 
 
 def check_output(path: StrPath, inputs: Iterable[StrPath | None]) -> None:
-    """Raise ValueError if `path` is no place for an output. Call it before the work starts.
-
-    Parameters
-    ----------
-    path : path
-        The file to be written.
-    inputs : iterable of path or None
-        Files that must survive, other outputs included. None is ignored.
+    """Raise if `path` cannot be written, or is one of `inputs`. Call it before the work starts.
 
     Examples
     --------
@@ -84,14 +73,9 @@ def _is_device(path: StrPath) -> bool:
 
 
 def write_predictions(frame: pd.DataFrame, path: StrPath | None) -> None:
-    """Write a table as UTF-8 CSV, with every label exactly as it is.
+    """Write a table as UTF-8 CSV, without its index, and with every label exactly as it is.
 
-    Parameters
-    ----------
-    frame : pandas.DataFrame
-        Written without its index.
-    path : path or None
-        None means standard output. A name that ends in ``.gz`` is compressed.
+    None means standard output. A name that ends in ``.gz`` is compressed.
 
     Examples
     --------

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import zlib
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
@@ -12,7 +11,6 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 FORMAT = 1
 MAX_BYTES = 2**30
 _KIND = "fairbound model"
-_LIBRARIES = ("fairbound", "scikit-learn", "skops", "numpy", "scipy", "pandas")
 _MANIFEST, _CERTIFICATE, _MODEL = "manifest.json", "certificate.json", "model.skops"
 # What zipfile and json raise when bytes are cut off or changed.
 _DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError)
@@ -26,10 +24,6 @@ class Contents(NamedTuple):
     versions: dict[str, str]
     certificate: bytes
     model: bytes
-
-
-def installed_versions() -> dict[str, str]:
-    return {name: version(name) for name in _LIBRARIES}
 
 
 def check_size(size: int) -> None:

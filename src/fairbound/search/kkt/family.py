@@ -43,8 +43,7 @@ def check_tunable(estimator: Any) -> None:
             f"`optimizer='kkt'` cannot tune this {type(final).__name__}: it needs weights, or "
             "leaves with one value each that the model exposes. Use a tree, a forest, bagging, "
             "GradientBoostingClassifier, LightGBM's or XGBoost's plain boosted trees or "
-            "LogisticRegression; or `optimizer='auto'`, which takes any classifier.",
-            "estimator",
+            "LogisticRegression; or `optimizer='auto'`, which takes any classifier."
         )
     if model is not None and model.leaf_scale not in ("probability", "logit"):
         raise Code.BAD_SETTING(

@@ -50,27 +50,15 @@ class KKT:
     start: Any = None
 
     def __post_init__(self) -> None:
-        multipliers, step, ascent, betas = map(
-            _numbers, (self.multipliers, self.step, self.multiplier_step, self.betas)
-        )
         check_whole("iterations", self.iterations, most=_MOST_ITERATIONS)
-        fitting = (
-            callable(self.start) or self.start is None or not np.isnan(_numbers(self.start)).any()
-        )
+        first, step, ascent = map(_numbers, (self.multipliers, self.step, self.multiplier_step))
+        betas, given = _numbers(self.betas), not callable(self.start) and self.start is not None
         for name, valid, need in (
-            (
-                "multipliers",
-                multipliers.ndim <= 1 and (multipliers >= 0).all(),
-                "numbers from 0 up",
-            ),
+            ("multipliers", first.ndim <= 1 and (first >= 0).all(), "numbers from 0 up"),
             ("step", step.ndim == 0 and step > 0, "a positive number"),
             ("multiplier_step", ascent.ndim == 0 and ascent >= 0, "a number from 0 up"),
-            (
-                "betas",
-                betas.shape == (2,) and (np.floor(betas) == 0).all(),
-                "two numbers in [0, 1)",
-            ),
-            ("start", fitting, "finite numbers, or a function of the fitted values"),
+            ("betas", betas.shape == (2,) and (betas // 1 == 0).all(), "two numbers in [0, 1)"),
+            ("start", not given or np.isfinite(_numbers(self.start)).all(), "finite, or callable"),
         ):
             if not valid:
                 raise bad_setting(name, need, getattr(self, name))

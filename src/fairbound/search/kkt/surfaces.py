@@ -65,8 +65,7 @@ class LeafSurface:
             raise Code.BAD_ESTIMATOR(
                 f"leaf_indices must give a column for each of the {len(sizes)} tree(s), holding "
                 f"positions of leaves in leaf_values; got shape {reading.shape}, with indices "
-                f"from {reading.min()} to {reading.max()}.",
-                "estimator",
+                f"from {reading.min()} to {reading.max()}."
             )
         self.fitted = nodes[self._is_leaf]
         self._leaves = (self._is_leaf.cumsum() - 1)[reading + self._starts].astype(np.int32)
