@@ -3,6 +3,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import stats
 
 from fairbound.bounds import confidence_interval, doubled_interval, two_term_interval
@@ -63,36 +64,41 @@ def test_predicted_gaffke_interval_doubles_each_side_of_a_rare_event():
 
 
 @pytest.mark.parametrize(
-    ("arguments", "message"),
+    ("arguments", "refusal"),
     [
-        ({"values": [0.5, math.nan]}, "position 1 is nan"),
-        ({"values": [0.5, None]}, "position 1 is nan"),
-        ({"values": [0.5, 1.5]}, "1.5, outside the limits"),
-        ({"values": ["yes"]}, "real numbers"),
-        ({"values": [1j]}, "real numbers"),
-        ({"values": np.ma.array([0, 1], mask=[0, 1])}, "masked"),
-        ({"values": [[0, 1]]}, "one-dimensional"),
-        ({"values": [math.inf], "inequality": "t-test", "limits": (0, math.inf)}, "is inf"),
-        *(({"delta": delta}, "delta must") for delta in (0, 1, math.nan, "0.05", None, True)),
-        ({"inequality": "ttest"}, "'hoeffding', 't-test'"),
-        ({"sides": "left"}, "'left'"),
-        ({"limits": (1, 0)}, "lowest, highest"),
-        ({"limits": (0, math.nan)}, "NaN"),
-        ({"limits": 1}, "two numbers"),
-        ({"limits": (0, math.inf)}, "finite limits"),
-        ({"limits": (0, 1e200)}, "Rescale"),
-        ({"random_state": None}, "random_state"),
+        ({"values": [0.5, math.nan]}, ("bad-value", "values", ["position 1", "nan"])),
+        ({"values": [0.5, None]}, ("bad-value", "values", ["position 1", "nan"])),
+        ({"values": [0.5, 1.5]}, ("bad-value", "values", ["1.5", "(0.0, 1.0)"])),
+        ({"values": ["yes"]}, ("bad-value", "values", "'yes'")),
+        ({"values": [1j]}, ("bad-value", "values", "complex")),
+        ({"values": np.ma.array([0, 1], mask=[0, 1])}, ("bad-value", "values", "masked")),
+        ({"values": [[0, 1]]}, ("bad-shape", "values")),
+        (
+            {"values": [math.inf], "inequality": "t-test", "limits": (0, math.inf)},
+            ("bad-value", "values", ["position 0", " inf "]),
+        ),
+        *(
+            ({"delta": delta}, ("bad-setting", "delta"))
+            for delta in (0, 1, math.nan, "0.05", None, True)
+        ),
+        ({"inequality": "ttest"}, ("bad-setting", "inequality", ["'ttest'", "'t-test'"])),
+        ({"sides": "left"}, ("bad-setting", "sides", "'left'")),
+        *(
+            ({"limits": limits}, ("bad-setting", "limits", repr(limits)))
+            for limits in ((1, 0), (0, math.nan), 1, (0, math.inf), (0, 1e200))
+        ),
+        ({"random_state": None}, ("bad-setting", "random_state")),
     ],
 )
-def test_bad_input_is_refused(arguments, message):
-    with pytest.raises(ValueError, match=message):
+def test_bad_input_is_refused(arguments, refusal):
+    with refused(*refusal):
         confidence_interval(**{"values": [0, 1], **arguments})
 
 
 @pytest.mark.parametrize("n_safety", [-1, 2.5, True])
 @pytest.mark.parametrize("predict", [doubled_interval, two_term_interval])
 def test_bad_safety_size_is_refused(predict, n_safety):
-    with pytest.raises(ValueError, match="n_safety"):
+    with refused("bad-setting", "n_safety"):
         predict(VALUES, n_safety)
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from sklearn.linear_model import LogisticRegression
 
 from fairbound import (
@@ -47,7 +48,7 @@ def fitted(constraints):
 )
 def test_limits_on_the_text(run, make, limit):
     assert run(make(limit)).passed
-    with pytest.raises(ValueError, match=f"{limit:,}"):
+    with refused("past-limit", "constraints", f"{limit:,}"):
         run(make(limit + 1))
 
 
@@ -55,20 +56,20 @@ def test_comparisons():
     """A maximum of 100 values plus a maximum of 200 is a maximum of 20,000 sums."""
     text = "highest(PR, g) + max(highest(TPR, g), highest(FPR, g){}) <= 1.9"
     assert audited(text.format("")).passed
-    with pytest.raises(ValueError, match="20,000"):
+    with refused("past-limit", "constraints", "20,000"):
         audited(text.format(", ERR"))
 
 
 def test_terms():
     text = "gap(exp({}), g) <= 9"  # With k terms in each of 100 groups, this has 19,900 k.
     assert audited(text.format("PR + NR")).passed
-    with pytest.raises(ValueError, match="100,000"):
+    with refused("past-limit", "constraints", "100,000"):
         audited(text.format("PR + -NR"))
 
 
 def test_a_hundred_groups_in_an_audit():
     assert "g=99" in make_report(audited("demographic_parity(g) <= 0.4")).html
-    with pytest.raises(ValueError, match="limit of 100"):
+    with refused("past-limit", "constraints", ["101", "limit of 100"]):
         audited("demographic_parity(g) <= 0.4", np.arange(ROWS) % 101)
 
 
@@ -99,7 +100,7 @@ def test_a_hundred_classes(name):
     )
     assert model.score(table, y) > 0.03
     assert audit(y, y, sensitive_features=table.g, constraints="gap(CM_[99,98], g) <= 0.5").passed
-    with pytest.raises(ValueError, match="limit of 100"):
+    with refused("past-limit", "y", ["101", "limit of 100"]):
         model.fit(table, np.arange(6000) % 101)
 
 
@@ -109,7 +110,7 @@ def test_a_billion_counted_rows(small):
     counts = [small // 2, small // 2, large // 2, large - large // 2]
     options = {"sensitive_features": list("aabb"), "constraints": "gap(PR, g) <= 0.1"}
     assert audit(None, [0, 1, 0, 1], counts=counts, **options).passed
-    with pytest.raises(ValueError, match="billion"):
+    with refused("bad-value", "counts", "billion"):
         audit(None, [0, 1, 0, 1], counts=np.add(counts, [1, 0, 0, 0]), **options)
 
 

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from core.trees import resolve
+from refusals import refused
 
 from fairbound.core.evidence import Evidence, Outputs, Rows, Seed, term_limits
 from fairbound.core.lowering import lower
@@ -65,5 +66,5 @@ def test_an_output_beyond_the_stated_range_is_refused():
     outputs = Outputs(
         np.array([[0.9, 0.1, 0.0]]), output_range=np.array([[0.5, 0.5, 0], [0, 0, 1]])
     )
-    with pytest.raises(ValueError, match="outside its limits"):
+    with refused("bad-value", naming="its limits"):
         Evidence(rows, outputs).values(variable)

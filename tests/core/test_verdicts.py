@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from core.trees import CURVED, expressions
 from hypothesis import given, settings
+from refusals import refused
 from scipy.stats import beta
 
 from fairbound import audit, confidence_interval
@@ -96,7 +97,7 @@ def test_an_empty_set_or_zero_over_zero_gives_no_verdict(text):
     ],
 )
 def test_numbers_large_enough_to_swallow_a_term_are_refused(text):
-    with pytest.raises(ValueError, match="rounding could decide"):
+    with refused("past-limit", "constraints", "rounding"):
         result(text)
 
 

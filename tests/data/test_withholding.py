@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import sparse
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
@@ -92,7 +93,7 @@ def test_withheld_columns_are_optional_and_ignored_at_predict(loans):
     expected = model.predict(loans.X_new)
     for X in (loans.X_new.drop(columns="sex"), loans.X_new.assign(sex="F").iloc[:, ::-1]):
         np.testing.assert_array_equal(model.predict(X), expected)
-    with pytest.raises(ValueError, match=r"needs the column.*debt"):
+    with refused("missing-column", "X", "'debt'"):
         model.predict(loans.X_new.drop(columns="debt"))
 
 
@@ -102,7 +103,7 @@ def test_a_model_that_is_not_blind_uses_the_column_and_says_so(loans):
     assert model.certificate_.columns_withheld == ()
     assert any("may use the sensitive column(s) sex" in note for note in model.certificate_.notes)
     assert (model.predict(X_new) != model.predict(X_new.assign(sex=0))).any()
-    with pytest.raises(ValueError, match=r"needs the column.*sex"):
+    with refused("missing-column", "X", "'sex'"):
         model.predict(X_new.drop(columns="sex"))
 
 
@@ -123,7 +124,7 @@ def test_threshold_is_one_cut_off_on_one_score(loans):
         return (decided[1:] != decided[:-1]).sum(), told
 
     assert crossings(optimizer="threshold") == (1, False)
-    with pytest.raises(ValueError, match="group_blind=False"):
+    with refused("conflicting-settings", "optimizer", "group_blind"):
         crossings(optimizer="threshold", group_blind=False)
     changes, told = crossings()
     assert changes > 100 and told
@@ -150,7 +151,7 @@ def picking(columns):
     ids=range(10),
 )
 def test_an_estimator_that_needs_a_withheld_column_is_refused(estimator, loans):
-    with pytest.raises(ValueError, match="group_blind=False"):
+    with refused("withheld-column", "estimator", "'sex'"):
         SeldonianClassifier(estimator, PARITY).fit(
             loans.X[["income", "debt", "sex", "hours"]], loans.y
         )
@@ -170,7 +171,7 @@ def test_choices_that_withholding_does_not_shift_are_accepted(columns, loans):
 def test_a_frozen_model_that_reads_the_column_is_refused(inner, loans):
     X = loans.X.assign(sex=loans.X.sex == "M")
     frozen = FrozenEstimator(inner.fit(X, loans.y))
-    with pytest.raises(ValueError, match=r"reads the column.*sex.*group_blind=False"):
+    with refused("withheld-column", "estimator", "'sex'"):
         SeldonianClassifier(frozen, PARITY).fit(X, loans.y)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from refusals import refused
 from scipy import sparse
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.frozen import FrozenEstimator
@@ -113,7 +114,7 @@ def fill(X):
 def test_a_step_that_reads_the_batch_is_found_inside_a_search(grid):
     pipeline = Pipeline([("step", FunctionTransformer()), ("model", LogisticRegression())])
     model = SeldonianClassifier(make_pipeline(GridSearchCV(pipeline, grid, cv=2)), "ERR <= 0.6")
-    with pytest.raises(ValueError, match="other rows"):
+    with refused("batch-dependent", "estimator"):
         model.fit(*table(0, 2)[:2])
 
 
@@ -123,7 +124,7 @@ def test_a_step_that_fills_a_few_cells_from_the_batch_is_found():
     model = SeldonianClassifier(
         make_pipeline(FunctionTransformer(fill), LogisticRegression()), "ERR <= 0.6"
     )
-    with pytest.raises(ValueError, match="other rows"):
+    with refused("batch-dependent", "estimator"):
         model.fit(X, y)
 
 
@@ -161,7 +162,7 @@ def test_columns_are_never_paired_by_position():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(2000, 2)), columns=["net income", "noise"])
     y = 1 * (X["net income"] > 0)
-    with pytest.raises(ValueError, match="needs these"):
+    with refused("missing-column", "X", "'net income'"):
         named_model("tree").fit(X, y).predict(X.set_axis(["a", "b"], axis=1))
     trained = pytest.importorskip("lightgbm").LGBMClassifier(n_estimators=5, verbose=-1).fit(X, y)
     model = SeldonianClassifier(FrozenEstimator(trained), "ERR <= 0.1").fit(X.iloc[:, ::-1], y)

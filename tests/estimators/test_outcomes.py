@@ -1,8 +1,11 @@
 """What a fit returns, refuses and leaves behind."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from sklearn.dummy import DummyClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
@@ -98,7 +101,7 @@ def test_each_call_draws_afresh_unless_given_a_generator(drawing):
     assert (model.predict(X) != model.predict(X)).any()
     first, second = (model.predict(X, random_state=np.random.default_rng(1)) for _ in range(2))
     np.testing.assert_array_equal(first, second)
-    with pytest.raises(ValueError, match="same draw"):
+    with refused("bad-setting", "random_state"):
         model.predict(X, random_state=0)
 
 
@@ -138,6 +141,27 @@ def test_a_group_too_small_to_pass_is_found_before_training(
         model.fit(X, y, safety_rows=np.arange(len(y)) % 2 == 0)
     diagnosis = model.certificate_.constraints[0].diagnosis
     assert (diagnosis.cause, diagnosis.groups, spy[1]) == (cause, ("sex=X",), [])
+
+
+@pytest.mark.filterwarnings("ignore:No solution")
+@pytest.mark.parametrize("constraint", [PARITY, "equal_opportunity(sex) <= 0.1"])
+def test_a_refusal_before_training_is_the_same_whatever_the_tested_labels(constraint, loans):
+    rows = np.arange(len(loans.y))
+    X, tested = loans.X.assign(sex=loans.X.sex.mask(rows < 30, "X")), rows % 2 == 0
+
+    def refusal(y):
+        model = SeldonianClassifier(LogisticRegression(), constraint, pos_label="repaid")
+        certificate = model.fit(X, y, safety_rows=tested).certificate_
+        assert certificate.is_untrained
+        return replace(certificate, fingerprint="")
+
+    flipped = loans.y.map({"repaid": "defaulted", "defaulted": "repaid"})
+    shuffled = pd.Series(np.random.default_rng(0).permutation(loans.y))
+    expected = refusal(loans.y)
+    for labels in (flipped, shuffled, "repaid", "defaulted"):
+        assert refusal(loans.y.mask(tested, labels)) == expected
+    if constraint != PARITY:  # The training rows' labels may be read, and here they matter.
+        assert refusal(loans.y.mask(~tested, flipped)) != expected
 
 
 def test_a_constant_model_is_flagged(loans):
@@ -235,52 +259,55 @@ def own(function):
 
 
 BAD_SETTINGS = [
-    ({"constraints": "demographic_parity(sex <= 0.1"}, r"\^"),
-    ({"constraints": "demographic_parity(gender) <= 0.1"}, "gender"),
-    ({"constraints": "(ERR | [sex=Q]) <= 0.1"}, "Q"),
-    ({"constraints": "equal_opportunity(sex) <= 0.1"}, "Set pos_label"),
-    ({"constraints": "Mean_Error <= 0.1"}, "Mean_Error"),
-    ({"constraints": iter([PARITY])}, "Pass a list"),
-    ({"constraints": 0.1}, "0.1"),
-    ({"pos_label": "paid"}, "not one of the labels"),
-    ({"delta": 0}, "delta"),
-    ({"delta": 1.5}, "delta"),
-    ({"delta": [0.1, 0.1]}, "one per constraint"),
-    ({"safety_fraction": 1}, "safety_fraction"),
-    ({"inequality": "chebyshev"}, "gaffke"),
-    ({"optimizer": "adam"}, "optimizer"),
-    ({"strategy": "bold"}, "strategy"),
-    ({"safety_test": "easy"}, "safety_test"),
-    ({"randomized": "no"}, "randomized"),
-    ({"group_blind": "no"}, "group_blind"),
-    ({"random_state": -1}, "random_state"),
-    ({"minimize": None}, "minimize must be text"),
-    ({"minimize": "ERR <= 1"}, "is a comparison"),
-    ({"estimator": PARITY}, "constraints by name"),
-    ({"estimator": LogisticRegression}, "instance"),
-    ({"estimator": LinearRegression()}, "needs a classifier"),
-    ({"estimator": StandardScaler()}, "needs a classifier"),
-    ({"estimator": SVC(kernel="precomputed")}, "safety rows"),
-    (own(lambda y, decided, X: 0.5), "one number per row"),
-    (own(lambda y, decided, X: X.debt), "outside its limits"),
-    (own(lambda y, decided, X: X.debt.rank(pct=True)), "that row alone"),
+    ({"constraints": "demographic_parity(sex <= 0.1"}, ("syntax", "constraints", "^")),
+    (
+        {"constraints": "demographic_parity(gender) <= 0.1"},
+        ("unresolved", "constraints", "'gender'"),
+    ),
+    ({"constraints": "(ERR | [sex=Q]) <= 0.1"}, ("unresolved", "constraints", "'Q'")),
+    ({"constraints": "equal_opportunity(sex) <= 0.1"}, ("missing-setting", "pos_label")),
+    ({"constraints": "Mean_Error <= 0.1"}, ("unresolved", "constraints", "Mean_Error")),
+    ({"constraints": iter([PARITY])}, ("bad-setting", "constraints")),
+    ({"constraints": 0.1}, ("syntax", "constraints", "0.1")),
+    ({"pos_label": "paid"}, ("bad-setting", "pos_label", "'paid'")),
+    ({"delta": 0}, ("bad-setting", "delta")),
+    ({"delta": 1.5}, ("bad-setting", "delta")),
+    ({"delta": [0.1, 0.1]}, ("bad-setting", "delta", "[0.1, 0.1]")),
+    ({"safety_fraction": 1}, ("bad-setting", "safety_fraction")),
+    ({"inequality": "chebyshev"}, ("bad-setting", "inequality", "'gaffke'")),
+    ({"optimizer": "adam"}, ("bad-setting", "optimizer")),
+    ({"strategy": "bold"}, ("bad-setting", "strategy")),
+    ({"safety_test": "easy"}, ("bad-setting", "safety_test")),
+    ({"randomized": "no"}, ("bad-setting", "randomized")),
+    ({"group_blind": "no"}, ("bad-setting", "group_blind")),
+    ({"random_state": -1}, ("bad-setting", "random_state")),
+    ({"minimize": None}, ("bad-setting", "minimize")),
+    ({"minimize": "ERR <= 1"}, ("bad-setting", "minimize", "'ERR <= 1'")),
+    ({"estimator": PARITY}, ("bad-estimator", "estimator", PARITY)),
+    ({"estimator": LogisticRegression}, ("bad-estimator", "estimator", repr(LogisticRegression))),
+    ({"estimator": LinearRegression()}, ("bad-estimator", "estimator", "LinearRegression()")),
+    ({"estimator": StandardScaler()}, ("bad-estimator", "estimator", "StandardScaler()")),
+    ({"estimator": SVC(kernel="precomputed")}, ("bad-estimator", "estimator", "safety rows")),
+    (own(lambda y, decided, X: 0.5), ("bad-measure", "measures", "per row")),
+    (own(lambda y, decided, X: X.debt), ("bad-measure", "measures", "(0, 1)")),
+    (own(lambda y, decided, X: X.debt.rank(pct=True)), ("bad-measure", "measures", "other rows")),
 ]
 
 
-def assert_refused(model, message, loans, spy, change):
+def assert_refused(model, refusal, loans, spy, change):
     model.fit(loans.X, loans.y)
     certificate, decisions, fits = model.certificate_, model.predict(loans.X), len(spy[1])
-    with pytest.raises(ValueError, match=message):
+    with refused(*refusal):
         change()
     assert model.certificate_ is certificate and len(spy[1]) == fits
     np.testing.assert_array_equal(model.predict(loans.X), decisions)
 
 
-@pytest.mark.parametrize(("settings", "message"), BAD_SETTINGS)
-def test_bad_settings_raise_before_training_and_keep_the_model(settings, message, loans, spy):
+@pytest.mark.parametrize(("settings", "refusal"), BAD_SETTINGS)
+def test_bad_settings_raise_before_training_and_keep_the_model(settings, refusal, loans, spy):
     model = SeldonianClassifier(spy[0], PARITY)
     assert_refused(
-        model, message, loans, spy, lambda: model.set_params(**settings).fit(loans.X, loans.y)
+        model, refusal, loans, spy, lambda: model.set_params(**settings).fit(loans.X, loans.y)
     )
 
 
@@ -288,47 +315,63 @@ def with_gap(column, value):
     return column.astype(object).mask(column.index == 4, value)
 
 
+MISALIGNED, NO_GROUP = ("misaligned",), ("missing-value", None, "'sex'")
 BAD_DATA = {
-    "short y": (lambda X, y: {"y": y[:-1]}, "y has 2,999"),
-    "short groups": (lambda X, y: {"sensitive_features": {"sex": ["F"]}}, "has 1"),
-    "y in another order": (lambda X, y: {"y": y[::-1]}, "different indexes"),
-    "groups in another order": (lambda X, y: {"sensitive_features": X.sex[::-1]}, "indexes"),
+    "short y": (lambda X, y: {"y": y[:-1]}, ("bad-shape", None, "2,999")),
+    "short groups": (
+        lambda X, y: {"sensitive_features": {"sex": ["F"]}},
+        ("bad-shape", None, "has 1"),
+    ),
+    "y in another order": (lambda X, y: {"y": y[::-1]}, MISALIGNED),
+    "groups in another order": (lambda X, y: {"sensitive_features": X.sex[::-1]}, MISALIGNED),
     "a dict in another order": (
         lambda X, y: {"sensitive_features": {"sex": X.sex[::-1]}},
-        "indexes",
+        MISALIGNED,
     ),
-    "missing label": (lambda X, y: {"y": with_gap(y, None)}, "y is missing.*row 5"),
-    "missing group": (lambda X, y: {"X": X.assign(sex=with_gap(X.sex, None))}, "'sex' is missing"),
-    "blank group": (lambda X, y: {"X": X.assign(sex=with_gap(X.sex, " "))}, "'sex' is missing"),
+    "missing label": (lambda X, y: {"y": with_gap(y, None)}, ("missing-value", "y", "row 5")),
+    "missing group": (lambda X, y: {"X": X.assign(sex=with_gap(X.sex, None))}, NO_GROUP),
+    "blank group": (lambda X, y: {"X": X.assign(sex=with_gap(X.sex, " "))}, NO_GROUP),
     "missing group as text": (
         lambda X, y: {"sensitive_features": np.array([np.nan, *X.sex[1:]])},
-        "'sex' is missing",
+        NO_GROUP,
     ),
     "masked group": (
         lambda X, y: {"sensitive_features": np.ma.array(X.sex == "M", mask=X.debt > 2)},
-        "'sex' is missing",
+        NO_GROUP,
     ),
-    "unknown name": (lambda X, y: {"sensitive_features": "gender"}, "columns of X.*debt"),
-    "two spellings": (lambda X, y: {"X": X.assign(sex=with_gap(X.sex, "f"))}, "letter case"),
-    "mixed labels": (lambda X, y: {"y": with_gap(y, 1)}, "mixes text and numbers"),
-    "one class": (lambda X, y: {"y": y.mask(y != "", "repaid")}, "only one class"),
-    "numbers as labels": (lambda X, y: {"y": X.debt}, "SeldonianRegressor"),
-    "three classes": (lambda X, y: {"y": with_gap(y, "late")}, r"PR_\["),
-    "array with no groups": (lambda X, y: {"X": X.to_numpy()}, "sensitive_features"),
-    "only the group": (lambda X, y: {"X": X[["sex"]]}, "add other columns"),
-    "repeated name": (lambda X, y: {"X": X[["debt", "debt", "sex"]]}, "its own name"),
-    "weights": (lambda X, y: {"sample_weight": np.ones(len(y))}, "change the population"),
-    "positions as a mask": (lambda X, y: {"safety_rows": np.arange(len(y))}, "boolean mask"),
-    "no rows": (lambda X, y: {"X": X[:0], "y": y[:0]}, "0 sample"),
+    "unknown name": (
+        lambda X, y: {"sensitive_features": "gender"},
+        ("missing-column", "sensitive_features", ["'gender'", "'debt'"]),
+    ),
+    "two spellings": (
+        lambda X, y: {"X": X.assign(sex=with_gap(X.sex, "f"))},
+        ("ambiguous", None, "'f'"),
+    ),
+    "mixed labels": (lambda X, y: {"y": with_gap(y, 1)}, ("bad-value", "y", "1, 'defaulted'")),
+    "one class": (lambda X, y: {"y": y.mask(y != "", "repaid")}, ("bad-value", "y", "one class")),
+    "numbers as labels": (lambda X, y: {"y": X.debt}, ("bad-value", "y", "SeldonianRegressor")),
+    "three classes": (lambda X, y: {"y": with_gap(y, "late")}, ("unresolved", "pos_label", "PR_[")),
+    "array with no groups": (
+        lambda X, y: {"X": X.to_numpy()},
+        ("unresolved", None, ["'sex'", "sensitive_features"]),
+    ),
+    "only the group": (lambda X, y: {"X": X[["sex"]]}, ("bad-shape", "X", "withheld")),
+    "repeated name": (lambda X, y: {"X": X[["debt", "debt", "sex"]]}, ("bad-shape", "X", "'debt'")),
+    "weights": (lambda X, y: {"sample_weight": np.ones(len(y))}, ("bad-setting", "sample_weight")),
+    "positions as a mask": (
+        lambda X, y: {"safety_rows": np.arange(len(y))},
+        ("bad-value", "safety_rows"),
+    ),
+    "no rows": (lambda X, y: {"X": X[:0], "y": y[:0]}, ("bad-shape", "X", "0 sample")),
 }
 
 
 @pytest.mark.parametrize("name", BAD_DATA)
 def test_bad_data_raises_before_training_and_keeps_the_model(name, loans, spy):
-    change, message = BAD_DATA[name]
+    change, refusal = BAD_DATA[name]
     model, arguments = SeldonianClassifier(spy[0], PARITY), change(loans.X, loans.y)
     assert_refused(
-        model, message, loans, spy, lambda: model.fit(**{"X": loans.X, "y": loans.y, **arguments})
+        model, refusal, loans, spy, lambda: model.fit(**{"X": loans.X, "y": loans.y, **arguments})
     )
 
 
@@ -354,7 +397,7 @@ def centred(X):
     ids=["batch mean", "batch rank", "random"],
 )
 def test_a_model_that_looks_across_rows_is_never_certified(estimator, loans):
-    with pytest.raises(ValueError, match="scores a row differently"):
+    with refused("batch-dependent", "estimator"):
         fit(loans, estimator=estimator)
 
 
@@ -378,7 +421,7 @@ def test_a_model_little_better_than_a_constant_says_so(loans):
 
 
 def test_the_target_left_among_the_features_is_refused(loans):
-    with pytest.raises(ValueError, match="holds the target column 'outcome'"):
+    with refused("bad-value", "X", "'outcome'"):
         fit(loans._replace(X=loans.X.assign(outcome=loans.y)))
 
 
@@ -392,5 +435,5 @@ def test_a_step_that_codes_categories_by_the_batch_is_refused():
     jobs = pd.Series(np.random.default_rng(0).choice(["chef", "clerk", "pilot"], 1000))
     code = FunctionTransformer(lambda X: X.apply(lambda x: x.astype("category").cat.codes))
     model = SeldonianClassifier(make_pipeline(code, DecisionTreeClassifier()), "ERR <= 0.1")
-    with pytest.raises(ValueError, match="scores a row differently"):
+    with refused("batch-dependent", "estimator"):
         model.fit(jobs.to_frame("job"), jobs == "pilot")

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import HistGradientBoostingRegressor, RandomForestRegressor
 from sklearn.linear_model import LinearRegression
@@ -122,16 +123,16 @@ def test_predictions_are_clipped_to_the_range(grades):
 
 
 @pytest.mark.parametrize(
-    ("y_range", "message"),
+    ("y_range", "refusal"),
     [
-        (None, "needs limits.*Set y_range"),
-        ((1, 4), r"outside the range \(1, 4\)"),
-        ((4, 0), "two"),
-        ((0, 1e200), "within 1e"),
+        (None, ("missing-setting", "y_range")),
+        ((1, 4), ("bad-value", "y", "(1, 4)")),
+        ((4, 0), ("bad-setting", "y_range")),
+        ((0, 1e200), ("bad-setting", "y_range")),
     ],
 )
-def test_a_missing_or_wrong_range_is_named(y_range, message, grades):
-    with pytest.raises(ValueError, match=message):
+def test_a_missing_or_wrong_range_is_named(y_range, refusal, grades):
+    with refused(*refusal):
         fit(LinearRegression(), GAP, grades, y_range=y_range)
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from refusals import refused
 
 from fairbound.experiments import read_trials, run_config
 
@@ -72,23 +73,26 @@ def test_stored_results_are_drawn_again_without_the_data(config, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("keys", "message"),
+    ("keys", "refusal"),
     [
-        ({"trails": 3}, "Did you mean 'trials'"),
-        ({"trials": '"many"'}, "trials must be a whole number"),
-        ({"dialect": "{ separator = 3 }"}, "separator must be text"),
-        ({"data": None}, "lacks the key 'data'"),
-        ({"target": None}, "Say what to predict"),
-        ({"target": '"mark"'}, "mark"),
-        ({"positive": None}, "positive"),
-        ({"out": "results"}, "as TOML"),
-        ({"plot": '{ order = ["logistc"] }'}, "Did you mean 'logistic'"),
-        ({"plot": '{ labels = { tree = "A tree" } }'}, "labels has 'tree'"),
-        ({"plot": '{ unsolved = "hide" }'}, "unsolved"),
+        ({"trails": 3}, ("bad-setting", "trails", "mean 'trials'")),
+        ({"trials": '"many"'}, ("bad-setting", "trials", "'many'")),
+        ({"dialect": "{ separator = 3 }"}, ("bad-setting", "dialect", "separator")),
+        ({"data": None}, ("unreadable-file", None, "'data'")),
+        ({"target": None}, ("missing-setting", "target")),
+        ({"target": '"mark"'}, ("missing-column", None, "'mark'")),
+        ({"positive": None}, ("bad-value", "y", "continuous")),
+        ({"out": "results"}, ("unreadable-file", None, ["study.toml", "line 7"])),
+        (
+            {"plot": '{ order = ["logistc"] }'},
+            ("bad-setting", None, ["'logistc'", "mean 'logistic'"]),
+        ),
+        ({"plot": '{ labels = { tree = "A tree" } }'}, ("bad-setting", None, ["labels", "'tree'"])),
+        ({"plot": '{ unsolved = "hide" }'}, ("bad-setting", "unsolved")),
     ],
 )
-def test_a_fault_is_named_before_any_trial(config, tmp_path, keys, message):
-    with pytest.raises(ValueError, match=message):
+def test_a_fault_is_named_before_any_trial(config, tmp_path, keys, refusal):
+    with refused(*refusal):
         run_config(config(**keys), workers=1)
     assert not (tmp_path / "results").exists()
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from sklearn.dummy import DummyClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -67,7 +68,7 @@ def test_fairlearn_narrows_the_gap(run):
     pytest.importorskip("fairlearn")
     trials = run(models=[], baselines=["fairlearn", "logistic"], trials=1)
     assert trials.value[0] < 0.3 < trials.value[1]
-    with pytest.raises(ValueError, match="cannot express"):
+    with refused("conflicting-settings", naming=["fairlearn", "predictive_parity(sex)"]):
         run(baselines="fairlearn", constraints="predictive_parity(sex) <= 0.1")
 
 
@@ -116,7 +117,7 @@ def test_held_out_rows_may_be_given_apart(run, rows, assert_same):
     X, y = rows[["sex", "score"]], rows.grade > 0.5
     apart = run(X[~HELD], y[~HELD], held_out=(X[HELD][["score", "sex"]], y[HELD]))
     assert_same(apart, run(held_out=HELD))
-    with pytest.raises(ValueError, match="need the same columns"):
+    with refused("missing-column", naming="'grade'"):
         run(held_out=(rows, y))
 
 
@@ -153,23 +154,23 @@ def test_regression(run, rows):
 
 
 @pytest.mark.parametrize(
-    ("options", "message"),
+    ("options", "refusal"),
     [
-        ({"fractions": [0, 2]}, "fractions must be"),
-        ({"trials": 0}, "trials must be"),
-        ({"trials": 10**7}, "past the limit"),
-        ({"held_out": 1.5}, "held_out must be"),
-        ({"models": ["tree", "tree"]}, "twice"),
-        ({"models": []}, "both empty"),
-        ({"baselines": "forrest"}, "Did you mean 'forest'"),
-        ({"optimiser": "kkt"}, "Did you mean 'optimizer'"),
-        ({"inequality": "magic"}, "magic"),
-        ({"performance": "luck"}, "not known"),
-        ({"constraints": "gap(PR, age) <= 0.1"}, "age"),
-        ({"scheduler": "inproc://unused"}, "not both"),
+        ({"fractions": [0, 2]}, ("bad-setting", "fractions")),
+        ({"trials": 0}, ("bad-setting", "trials")),
+        ({"trials": 10**7}, ("past-limit", "trials")),
+        ({"held_out": 1.5}, ("bad-setting", "held_out")),
+        ({"models": ["tree", "tree"]}, ("bad-setting", None, "'tree' twice")),
+        ({"models": []}, ("bad-setting", None, "empty")),
+        ({"baselines": "forrest"}, ("bad-setting", "baselines", ["'forrest'", "'forest'"])),
+        ({"optimiser": "kkt"}, ("bad-setting", "optimiser", "mean 'optimizer'")),
+        ({"inequality": "magic"}, ("bad-setting", "inequality", "'magic'")),
+        ({"performance": "luck"}, ("unresolved", None, "'luck'")),
+        ({"constraints": "gap(PR, age) <= 0.1"}, ("unresolved", "constraints", "'age'")),
+        ({"scheduler": "inproc://unused"}, ("conflicting-settings", "workers")),
     ],
 )
-def test_bad_input_is_refused_before_any_trial(run, tmp_path, options, message):
-    with pytest.raises(ValueError, match=message):
+def test_bad_input_is_refused_before_any_trial(run, tmp_path, options, refusal):
+    with refused(*refusal):
         run(out=tmp_path / "out", **options)
     assert not (tmp_path / "out").exists()

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from refusals import refused
 
 from fairbound import ConstraintError, audit
 from fairbound.language.parser import parse
@@ -29,36 +30,42 @@ def check(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "cause", "pointed_at"),
+    ("text", "code", "cause", "pointed_at"),
     [
-        ("PR < 0.1", "<= or >=", "< 0.1"),
-        ("0 <= PR <= 0.1", "once", "<= 0.1"),
-        ("PR^2 <= 0.1", r"\*\*", "^2"),
-        ("PR <= 10%", "fraction", "%"),
-        ("PR <= 0,1", "point", ",1"),
-        ("abs(PR - 1", "ends early", ""),
-        ("demographic_parity <= 0.1", "needs a column", "demographic"),
-        ("demografic_parity(sex) <= 0.1", "Did you mean 'demographic_parity'", "demografic"),
-        ("1 + tpr <= 1", "Did you mean 'TPR'", "tpr"),
-        ("gap(PR, Sex) <= 0.1", "Did you mean 'sex'.*'age'", "Sex"),
-        ("(PR | [age>1, sex=X]) <= 0.1", "'F', 'M'", "sex=X"),
-        ("(PR | [sex]) <= 0.1", "not a 0/1 column", "sex"),
-        ("(PR | [sex>1]) <= 0.1", "compares numbers", "sex>1"),
-        ("(PR | [age>200]) <= 0.1", "No row", "age>200"),
-        ("(PR | [code=01]) <= 0.1", "could mean", "code"),
-        ("gap(PR, age>200) <= 0.1", "only one group", "age>200"),
-        ("TPR(F) <= 0.1", "one sensitive column", "F)"),
-        ("PR_[2] <= 0.1", "not a class", "PR_"),
-        ("CM <= 0.1", r"CM_\[i,j\]", "CM"),
-        ("min(PR) <= 0.1", "two or more", "min"),
-        ("PR / 0 <= 1", "zero", "/ 0"),
-        ("PR <= 9**9**9", "not a finite", "**9**9"),
-        ("gap(PR, id) <= 0.1", "2,000 groups.*band them", "id"),
+        ("PR < 0.1", "syntax", "<= or >=", "< 0.1"),
+        ("0 <= PR <= 0.1", "syntax", "once", "<= 0.1"),
+        ("PR^2 <= 0.1", "syntax", "**", "^2"),
+        ("PR <= 10%", "syntax", "fraction", "%"),
+        ("PR <= 0,1", "syntax", "point", ",1"),
+        ("abs(PR - 1", "syntax", "ends early", ""),
+        ("demographic_parity <= 0.1", "syntax", "needs a column", "demographic"),
+        (
+            "demografic_parity(sex) <= 0.1",
+            "unresolved",
+            "Did you mean 'demographic_parity'",
+            "demografic",
+        ),
+        ("1 + tpr <= 1", "unresolved", "Did you mean 'TPR'", "tpr"),
+        ("gap(PR, Sex) <= 0.1", "unresolved", ["Did you mean 'sex'", "'age'"], "Sex"),
+        ("(PR | [age>1, sex=X]) <= 0.1", "unresolved", "'F', 'M'", "sex=X"),
+        ("(PR | [sex]) <= 0.1", "unresolved", "not a 0/1 column", "sex"),
+        ("(PR | [sex>1]) <= 0.1", "unresolved", "compares numbers", "sex>1"),
+        ("(PR | [age>200]) <= 0.1", "unresolved", "No row", "age>200"),
+        ("(PR | [code=01]) <= 0.1", "unresolved", "could mean", "code"),
+        ("gap(PR, age>200) <= 0.1", "unresolved", "only one group", "age>200"),
+        ("TPR(F) <= 0.1", "unresolved", "one sensitive column", "F)"),
+        ("PR_[2] <= 0.1", "unresolved", "not a class", "PR_"),
+        ("CM <= 0.1", "unresolved", "CM_[i,j]", "CM"),
+        ("min(PR) <= 0.1", "syntax", "two or more", "min"),
+        ("PR / 0 <= 1", "unresolved", "zero", "/ 0"),
+        ("PR <= 9**9**9", "unresolved", "not a finite", "**9**9"),
+        ("gap(PR, id) <= 0.1", "past-limit", ["2,000 groups", "band"], "id"),
     ],
 )
-def test_the_error_names_the_cause_and_points_at_it(text, cause, pointed_at):
-    with pytest.raises(ConstraintError, match=cause) as caught:
+def test_the_error_names_the_cause_and_points_at_it(text, code, cause, pointed_at):
+    with refused(code, "constraints", cause) as caught:
         check(text)
+    assert caught.type is ConstraintError
     *_, shown, caret = str(caught.value).splitlines()
     assert shown[caret.index("^") :].startswith(pointed_at)
 
@@ -77,8 +84,9 @@ def test_the_error_names_the_cause_and_points_at_it(text, cause, pointed_at):
     ids=range(7),
 )
 def test_input_past_a_limit_is_refused(text, limit):
-    with pytest.raises(ConstraintError, match=limit):
+    with refused("past-limit", "constraints", limit) as caught:
         check(text)
+    assert caught.type is ConstraintError
 
 
 def test_a_gap_over_fifty_groups_is_within_the_limits():
@@ -89,7 +97,7 @@ def test_a_gap_over_fifty_groups_is_within_the_limits():
 
 
 def test_text_is_never_run(tmp_path):
-    with pytest.raises(ConstraintError):
+    with refused("syntax", "constraints"):
         check(f"__import__('pathlib').Path({str(tmp_path / 'ran')!r}).touch()")
     assert not list(tmp_path.iterdir())
 

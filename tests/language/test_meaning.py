@@ -7,8 +7,9 @@ import pandas as pd
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
+from refusals import refused
 
-from fairbound import ConstraintError, audit, from_postfix
+from fairbound import audit, from_postfix
 
 RNG = np.random.default_rng(0)
 TABLE = pd.DataFrame(
@@ -133,5 +134,5 @@ def test_postfix_keeps_its_value(case):
 
 @pytest.mark.parametrize("text", ["PR +", "PR 1", "", "abs", "PR 1 %"])
 def test_broken_postfix_is_refused(text):
-    with pytest.raises(ConstraintError):
+    with refused("syntax", "constraints"):
         from_postfix(text)

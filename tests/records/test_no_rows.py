@@ -4,6 +4,7 @@ from zipfile import ZipFile
 
 import numpy as np
 import pytest
+from refusals import refused
 from sklearn import ensemble, gaussian_process, linear_model, neighbors, svm
 from sklearn.cluster import FeatureAgglomeration, KMeans
 from sklearn.cross_decomposition import PLSRegression
@@ -99,12 +100,12 @@ def test_the_search_finds_what_is_planted(planted, path):
 def test_estimators_that_keep_rows_are_refused_by_name(part, path):
     estimator = part if hasattr(part, "predict") else make_pipeline(part, linear_model.Ridge())
     model = SeldonianRegressor(estimator).fit(X, y)
-    with pytest.raises(ValueError, match=f"{type(part).__name__} stores rows"):
+    with refused("bad-model-file", "model", f"{type(part).__name__} stores rows"):
         save(model, path)
     assert not path.exists()
 
 
 def test_rows_deep_inside_an_ensemble_are_found(fit, path):
     bagged = named_model("logistic").set_params(model=ensemble.BaggingClassifier(svm.SVC(), 2))
-    with pytest.raises(ValueError, match="SVC stores rows"):
+    with refused("bad-model-file", "model", "SVC stores rows"):
         save(fit(bagged), path)

@@ -7,11 +7,12 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import numpy as np
 import pytest
 import skops.io
+from refusals import refused
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import FunctionTransformer
 
-from fairbound import SeldonianClassifier, load, save
+from fairbound import InputError, SeldonianClassifier, load, save
 from fairbound.estimators import files, named_model
 from fairbound.records.files import archive as container
 
@@ -48,7 +49,7 @@ def test_every_truncation_and_changed_byte_is_noticed(tree, table, path):
     whole = path.read_bytes()
     for end in [*range(0, len(whole), 211), len(whole) - 1]:
         path.write_bytes(whole[:end])
-        with pytest.raises(ValueError, match="truncated"):
+        with refused("bad-model-file", "path", "truncated"):
             load(path)
     for at in [
         *range(0, 60, 2),
@@ -58,8 +59,8 @@ def test_every_truncation_and_changed_byte_is_noticed(tree, table, path):
         path.write_bytes(whole[:at] + bytes([whole[at] ^ 0x41]) + whole[at + 1 :])
         try:
             loaded = load(path)
-        except ValueError as error:
-            assert "cannot be loaded" in str(error)
+        except InputError as error:
+            assert error.code == "bad-model-file"
         else:  # The byte was the container's own, such as a date.
             assert loaded.certificate_ == tree.certificate_
             assert (loaded.predict(table[0]) == tree.predict(table[0])).all()
@@ -68,42 +69,42 @@ def test_every_truncation_and_changed_byte_is_noticed(tree, table, path):
 def test_other_files_are_not_models(path):
     for data in (b"a,b\n1,2\n", skops.io.dumps(LogisticRegression())):
         path.write_bytes(data)
-        with pytest.raises(ValueError, match="not a fairbound model"):
+        with refused("bad-model-file", "path", "not a fairbound model"):
             load(path)
     with pytest.raises(FileNotFoundError):
         load(path.with_name("absent"))
 
 
 @pytest.mark.parametrize(
-    ("member", "old", "new", "message"),
+    ("member", "old", "new", "naming"),
     [
         ("certificate.json", b'"delta": 0.05', b'"delta": 0.01', "altered"),
         ("model.skops", b"<= 0.3", b"<= 0.1", "altered"),
         ("manifest.json", b'"numpy": "', b'"numpy": "9', "altered"),
-        ("manifest.json", b'"format": 1', b'"format": 2', "format 2.*Upgrade fairbound"),
+        ("manifest.json", b'"format": 1', b'"format": 2', ["format 2", "Upgrade"]),
     ],
 )
-def test_edited_files(tree, path, member, old, new, message):
+def test_edited_files(tree, path, member, old, new, naming):
     save(tree, path)
     rewrite(path, member, lambda data: data.replace(old, new))
-    with pytest.raises(ValueError, match=message):
+    with refused("bad-model-file", "path", naming):
         load(path)
 
 
 def test_a_class_from_a_later_release(tree, path):
     write_unchecked(tree, path, model=skops.io.dumps({"fairbound:": "ranker"}))
-    with pytest.raises(ValueError, match=r"'ranker'.*Upgrade fairbound"):
+    with refused("bad-model-file", "path", ["'ranker'", "Upgrade"]):
         load(path)
 
 
 def test_another_scikit_learn_gets_one_warning(tree, table, path):
-    versions = container.installed_versions() | {"scikit-learn": "1.0.2"}
+    versions = files._contents(tree).versions | {"scikit-learn": "1.0.2"}
     write_unchecked(tree, path, versions=versions)
     with pytest.warns(UserWarning, match=r"scikit-learn '1\.0\.2'.*verify") as caught:
         assert (load(path).predict(table[0]) == tree.predict(table[0])).all()
     assert len(caught) == 1
     write_unchecked(tree, path, versions=versions, model=b"")
-    with pytest.raises(ValueError, match=r"scikit-learn '1\.0\.2'"):
+    with refused("bad-model-file", "path", "'1.0.2'"):
         load(path)
 
 
@@ -117,7 +118,7 @@ def test_another_scikit_learn_gets_one_warning(tree, table, path):
 )
 def test_save_names_what_is_not_trusted_and_keeps_the_old_file(fit, path, step, name):
     path.write_text("earlier")
-    with pytest.raises(ValueError, match=f"cannot be saved.*{name}', which is not trusted"):
+    with refused("bad-model-file", "model", [name, "not trusted"]):
         save(fit(named_model("logistic").set_params(**step)), path)
     assert path.read_text() == "earlier"
     assert list(path.parent.iterdir()) == [path]
@@ -128,23 +129,23 @@ def test_save_names_what_is_not_trusted_and_keeps_the_old_file(fit, path, step, 
 )
 def test_native_boosters_are_refused_by_name(table, fit, path, library, name):
     booster = getattr(pytest.importorskip(library), name)(n_estimators=2, n_jobs=1)
-    with pytest.raises(ValueError, match=f"{name}.*native code"):
+    with refused("bad-model-file", "model", [name, "native code"]):
         save(fit(named_model("tree").set_params(model=booster), y=1 * (table[1] > 0)), path)
 
 
 @pytest.mark.parametrize(("part", "name"), [(Homemade(), "Homemade"), (doubled, "doubled")])
 def test_load_names_what_is_not_trusted(tree, path, part, name):
     write_unchecked(tree, path, model=skops.io.dumps({"fairbound:": "classifier", "a": part}))
-    with pytest.raises(ValueError, match=f"{name}', which is not trusted"):
+    with refused("bad-model-file", "path", [name, "not trusted"]):
         load(path)
 
 
 def test_save_takes_only_fitted_models(tree, path):
     with pytest.raises(NotFittedError):
         save(SeldonianClassifier(), path)
-    with pytest.raises(ValueError, match="got Pipeline"):
+    with refused("bad-setting", "model", "got Pipeline"):
         save(tree.estimator_, path)
-    with pytest.raises(ValueError, match="does not exist"):
+    with refused("bad-output", naming=["a.model", "not exist"]):
         save(tree, path / "missing" / "a.model")
 
 
@@ -164,9 +165,9 @@ def test_a_write_that_fails_leaves_the_old_file(tree, path, monkeypatch):
 def test_the_size_limit_holds_at_save_and_load(tree, path, monkeypatch):
     save(tree, path)
     monkeypatch.setattr(container, "MAX_BYTES", 2 * path.stat().st_size)
-    with pytest.raises(ValueError, match="past the limit"):
+    with refused("bad-model-file", "path", "past the limit"):
         load(path)
-    with pytest.raises(ValueError, match="past the limit"):
+    with refused("bad-model-file", "model", "past the limit"):
         save(tree, path)
 
 
@@ -182,10 +183,10 @@ def test_a_small_file_cannot_unfold_past_the_limit(tree, path):
         again = {"__loader__": "ListNode", "__id__": level - 1}
         node = {"__loader__": "ListNode", "__id__": level, "content": [node, again]}
     write_unchecked(tree, path, model=inner_archive(node))
-    with pytest.raises(ValueError, match="past the limit"):
+    with refused("bad-model-file", "path", "past the limit"):
         load(path)
     write_unchecked(tree, path, model=inner_archive({}, ZIP_DEFLATED))
-    with pytest.raises(ValueError, match="compressed inner archive"):
+    with refused("bad-model-file", "path", "compressed"):
         load(path)
 
 
@@ -206,7 +207,7 @@ def test_a_tree_with_a_bad_index(tree, path, field, value):
     state["nodes"][field][0] = value
     nodes.__setstate__(state)
     write_unchecked(model, path)
-    with pytest.raises(ValueError, match=r"a tree has a (node|feature) index"):
+    with refused("bad-model-file", "path", "feature index" if field == "feature" else "node index"):
         load(path)
 
 
@@ -226,7 +227,7 @@ def test_boosting_with_a_bad_index(fit, path, changes):
     for field, value in changes.items():
         model.estimator_[-1]._predictors[-1][0].nodes[field][0] = value
     write_unchecked(model, path)
-    with pytest.raises(ValueError, match="a tree has a"):
+    with refused("bad-model-file", "path", "a tree has"):
         load(path)
 
 
@@ -234,5 +235,5 @@ def test_a_forest_is_checked_to_its_last_tree(fit, path):
     model = fit("forest")
     model.estimator_[-1].estimators_[-1].n_features_in_ = np.int64(1)
     write_unchecked(model, path)
-    with pytest.raises(ValueError, match="wrong count of features"):
+    with refused("bad-model-file", "path", "count of features"):
         load(path)

@@ -5,6 +5,7 @@ import pkgutil
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import stats
 from sklearn import ensemble, model_selection, preprocessing
 from sklearn.base import clone
@@ -184,7 +185,7 @@ def test_a_model_predicts_without_its_own_measures(table, fit, reloaded):
     with pytest.warns(UserWarning, match="own functions are not in it"):
         loaded = reloaded(model)
     assert_same(model, loaded, X)
-    with pytest.raises(ValueError, match=r"set_params\(measures"):
+    with refused("mismatch", naming="set_params(measures"):
         verify(loaded, X, y)
     assert verify(loaded.set_params(measures=measures), X, y) == model.certificate_
 
@@ -208,7 +209,7 @@ def test_a_starting_function_is_left_out(table, fit, reloaded):
     with pytest.warns(UserWarning, match="own functions are not in it"):
         loaded = reloaded(model)
     assert verify(reloaded(loaded), X, y) == model.certificate_
-    with pytest.raises(ValueError, match=r"KKT\(start"):
+    with refused("missing-setting", naming="KKT(start"):
         loaded.fit(X, y)
 
 

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from refusals import refused
 
 from fairbound import Mismatch, SeldonianRegressor
 from fairbound.estimators import named_model
@@ -50,9 +51,9 @@ def test_arrays_with_a_given_split(table, model):
     groups, mask = {"sex": table[0].sex.to_numpy()}, np.arange(len(y)) >= 485
     model.fit(X, y, sensitive_features=groups, safety_rows=mask)
     assert verify(model, X, y, sensitive_features=groups, safety_rows=mask) == model.certificate_
-    with pytest.raises(Mismatch, match="safety_rows"):
+    with refused("mismatch", naming="do not split"):
         verify(model, X, y, sensitive_features=groups)
-    with pytest.raises(Mismatch, match="fingerprint"):
+    with refused("mismatch", naming="fingerprint"):
         verify(model, X, y, sensitive_features={"sex": groups["sex"][::-1]}, safety_rows=mask)
 
 
@@ -64,14 +65,14 @@ TABLES = {
     "cell": (lambda X, y: (X.assign(debt=one_changed(X.debt, 0.0)), y), "fingerprint"),
     "label": (lambda X, y: (X, one_changed(y, "no" if y[5] == "yes" else "yes")), "fingerprint"),
     "order": (lambda X, y: (X[::-1], y[::-1]), "fingerprint"),
-    "fewer": (lambda X, y: (X[1:], y[1:]), "1,212 rows.*1,213"),
-    "renamed": (lambda X, y: (X.rename(columns={"sex": "gender"}), y), "lacks.*sex.*gender"),
-    "extra": (lambda X, y: (X.assign(copy=X.debt), y), "also has.*copy"),
+    "fewer": (lambda X, y: (X[1:], y[1:]), ["1,212", "1,213"]),
+    "renamed": (lambda X, y: (X.rename(columns={"sex": "gender"}), y), ["lacks 'sex'", "'gender'"]),
+    "extra": (lambda X, y: (X.assign(copy=X.debt), y), "has 'copy'"),
     "headers": (lambda X, y: (X.rename(columns={"debt": "score", "score": "debt"}), y), "order"),
     "numbers": (lambda X, y: (X.assign(debt=X.score, score=X.debt), y), "swapped"),
-    "text": (lambda X, y: (X.assign(debt=X.job, job=X.debt), y), "cannot read|swapped"),
+    "text": (lambda X, y: (X.assign(debt=X.job, job=X.debt), y), ["cannot read", "'debt'"]),
     "groups": (lambda X, y: (X.assign(sex=X.job, job=X.sex), y), "swapped"),
-    "respelled": (lambda X, y: (X, y.str.upper()), "labels are.*YES"),
+    "respelled": (lambda X, y: (X, y.str.upper()), "'YES'"),
     "inverted": (lambda X, y: (X, y.map({"yes": "no", "no": "yes"})), "swapped"),
     "target": (lambda X, y: (X, y.rename("hired")), "target is 'repaid'"),
 }
@@ -79,13 +80,14 @@ TABLES = {
 
 @pytest.mark.parametrize("name", TABLES)
 def test_another_table(table, model, name):
-    change, message = TABLES[name]
-    with pytest.raises(Mismatch, match=message):
+    change, naming = TABLES[name]
+    with refused("mismatch", naming=naming) as caught:
         verify(model, *change(table[0], table[2]))
+    assert caught.type is Mismatch
 
 
 @pytest.mark.parametrize(
-    ("settings", "message"),
+    ("settings", "naming"),
     [
         ({"constraints": "gap(ERR, sex) <= 0.29"}, "text is"),
         ({"constraints": None}, "no constraints"),
@@ -100,20 +102,20 @@ def test_another_table(table, model, name):
         ({"minimize": "2*ERR"}, "objective is 'ERR'"),
     ],
 )
-def test_other_settings(table, model, settings, message):
-    with pytest.raises(Mismatch, match=message):
+def test_other_settings(table, model, settings, naming):
+    with refused("mismatch", naming=naming):
         verify(model.set_params(**settings), table[0], table[2])
 
 
 def test_another_rule(table, model):
     model.estimator_[-1].intercept_ += 0.5
-    with pytest.raises(Mismatch, match="estimate is"):
+    with refused("mismatch", naming="estimate is"):
         verify(model, table[0], table[2])
 
 
 def test_classes_that_changed_places(table, model):
     model.classes_ = model.classes_[::-1]
-    with pytest.raises(Mismatch, match="labels"):
+    with refused("mismatch", naming="labels are"):
         verify(model, table[0], table[2])
 
 
@@ -122,7 +124,7 @@ def test_an_edited_certificate(table, model):
     flattering = replace(original.constraints[0], estimate=0.0)
     for change in ({"constraints": (flattering,)}, {"assumptions": ()}, {"delta": 0.01}):
         model.certificate_ = replace(original, **change)
-        with pytest.raises(Mismatch, match=f"certificate.{next(iter(change))}"):
+        with refused("mismatch", naming=f"certificate.{next(iter(change))}"):
             verify(model, table[0], table[2])
 
 
@@ -135,12 +137,12 @@ def test_another_release_may_word_things_differently(table, model):
 def test_a_rule_that_fails_the_test_is_never_verified(table, model):
     strict = replace(model.certificate_.constraints[0], text="gap(ERR, sex) <= 0.03", limit=0.03)
     model.certificate_ = replace(model.certificate_, constraints=(strict,))
-    with pytest.raises(Mismatch, match="passed is True, and the test gives False"):
+    with refused("mismatch", naming="passed is True"):
         verify(model.set_params(constraints=strict.text), table[0], table[2])
 
 
 @pytest.mark.filterwarnings("ignore:No solution")
 @pytest.mark.parametrize("constraints", [None, "ERR <= 0.02"])
 def test_models_that_were_not_certified(table, fit, constraints):
-    with pytest.raises(Mismatch, match="not certified"):
+    with refused("mismatch", naming="was not certified"):
         verify(fit(constraints=constraints), table[0], table[2])

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import sparse, stats
 from sklearn.linear_model import LogisticRegression
 
@@ -237,9 +238,9 @@ def test_the_verdict(model, heading, words):
 
 def test_another_table_or_split_is_refused():
     model = tree().fit(X, y)
-    with pytest.raises(ValueError, match="2,999 rows"):
+    with refused("mismatch", naming="2,999"):
         make_report(model, X[1:], y[1:])
-    with pytest.raises(ValueError, match="do not split"):
+    with refused("mismatch", naming="do not split"):
         make_report(model, X, y, safety_rows=SAFETY)
 
 

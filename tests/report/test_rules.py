@@ -7,6 +7,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import sparse
 from sklearn import preprocessing as pre
 from sklearn.compose import make_column_selector, make_column_transformer
@@ -253,7 +254,7 @@ class OwnLeaves(DecisionTreeClassifier):
 @pytest.mark.parametrize("estimator", [OwnLeaves(), named_model("forest", n_estimators=3)])
 def test_a_model_that_no_one_tree_decides_has_no_rules(estimator):
     model = classifier(estimator, optimizer="kkt").fit(X[["debt", "g"]], YES)
-    with pytest.raises(ValueError, match="Only a single"):
+    with refused("bad-estimator", "estimator"):
         tree_rules(model)
     assert 'id="tree"' not in make_report(model).html
 

@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import stats
 
 from fairbound import Measure, audit
@@ -61,23 +62,23 @@ def test_hard_decisions_give_one_certificate_in_any_order_or_as_counts():
 
 
 def test_labels_are_needed_only_where_a_constraint_reads_them():
-    with pytest.raises(ValueError, match="TPR needs the true labels"):
+    with refused("missing-setting", "y_true", "TPR"):
         first(None, PRED, "equal_opportunity(sex) <= 0.1", pos_label=1)
     missed = Measure(lambda y, decided, X: y > decided, limits=(0, 1))
-    with pytest.raises(ValueError, match="Own needs the true labels"):
+    with refused("missing-setting", "y_true", "Own"):
         first(None, PRED, "Own <= 0.1", measures={"Own": missed})
     declined = Measure(lambda y, decided, X: decided == 0, limits=(0, 1), reads_labels=False)
     assert first(None, PRED, "Own <= 0.6", measures={"Own": declined}).passed
 
 
 def test_counts_too_large_to_put_in_order_are_refused():
-    with pytest.raises(ValueError, match="at most 20,000,000"):
+    with refused("past-limit", "inequality", "20,000,000"):
         audit(None, [0, 1], counts=[4 * 10**8] * 2, constraints="PR <= 1", inequality="betting")
 
 
 @pytest.mark.parametrize("scores", [SCORE, (SCORE * 10).astype(int)])
 def test_scores_are_never_guessed_at(scores):
-    with pytest.raises(ValueError, match=r"threshold.*randomized"):
+    with refused("bad-value", "y_pred", ["threshold", "randomized"]):
         first(Y, scores, "PR <= 0.5")
 
 
@@ -86,7 +87,7 @@ def test_scores_with_a_threshold_are_decisions_and_probabilities_are_averaged():
     expected = np.where(Y, SCORE, 1 - SCORE).mean()
     for chances in (SCORE, np.column_stack([1 - SCORE, SCORE])):
         assert first(Y, chances, "ACC >= 0.4", randomized=True).estimate == pytest.approx(expected)
-    with pytest.raises(ValueError, match="between 0 and 1"):
+    with refused("bad-value", naming="between 0 and 1"):
         first(Y, SCORE * 2, "PR <= 0.5", randomized=True)
 
 
@@ -108,13 +109,13 @@ def test_the_positive_class_is_asked_for_only_where_it_matters():
         expected = first(Y, PRED, symmetric).estimate
         assert first(labels, decided, symmetric).estimate == pytest.approx(expected)
     for lopsided in ("disparate_impact(sex)", "equal_opportunity(sex)", "PR(F) - PR(M)"):
-        with pytest.raises(ValueError, match=r"pos_label.*'no', 'yes'"):
+        with refused("missing-setting", "pos_label", "'no', 'yes'"):
             first(labels, decided, lopsided)
 
 
 @pytest.mark.parametrize("decided", [PRED, np.array(["no", "Yes"])[PRED]])
 def test_decisions_in_other_labels_are_refused(decided):
-    with pytest.raises(ValueError, match="same labels"):
+    with refused("bad-value", "y_pred", "'no', 'yes'"):
         first(np.array(["no", "yes"])[Y], decided, "ERR <= 0.6")
 
 
@@ -141,9 +142,9 @@ def test_groups_that_only_the_data_shows_to_be_disjoint_are_an_assumption():
 
 
 def test_regression_needs_a_range_that_the_values_keep():
-    with pytest.raises(ValueError, match="y_range"):
+    with refused("missing-setting", "y_range"):
         first(SCORE, SCORE, "Mean_Error <= 1")
-    with pytest.raises(ValueError, match=r"y_pred has .* outside the range"):
+    with refused("bad-value", "y_pred", "(0, 1)"):
         first(SCORE, SCORE + 1, "Mean_Error <= 1", y_range=(0, 1))
     approximate = audit(SCORE, SCORE[::-1], constraints="Mean_Error <= 1", inequality="t-test")
     assert approximate.passed
@@ -173,7 +174,7 @@ def test_a_numeric_column_makes_the_same_groups_in_any_type(dtype):
     ages = pd.Series(np.random.default_rng(3).integers(-200, 200, 4000), name="age")
     found = first(None, PRED, "gap(PR, age>=7) <= 0.1", sensitive_features=ages.astype(dtype))
     assert found.estimate == pytest.approx(abs(PRED[ages >= 7].mean() - PRED[ages < 7].mean()))
-    with pytest.raises(ValueError, match=r"missing .* row 5,"):
+    with refused("missing-value", naming=["'age'", "row 5,"]):
         first(
             None,
             PRED,

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from refusals import refused
 
 from fairbound import SeldonianClassifier, audit
 from fairbound.core.bounds.registry import INEQUALITIES
@@ -56,9 +57,9 @@ def test_chances_in_other_forms():
     assert estimate([0, 1] * 45, chances, **options) == pytest.approx(0.6)
     assert estimate(y, chances.to_numpy(), **options) == pytest.approx(0.1)
     assert estimate(y, [[0.33] * 3] * 90, **options) == pytest.approx(1 / 3)
-    with pytest.raises(ValueError, match="name it after"):
+    with refused("ambiguous", naming="'a', 'b', 'c'"):
         estimate(y, chances.set_axis(list("abc"), axis=1), **options)
-    with pytest.raises(ValueError, match="summing to 1"):
+    with refused("bad-value", naming="summing to 1"):
         estimate(y, [[0.3] * 3] * 90, **options)
 
 
@@ -66,11 +67,11 @@ def test_index_levels_keep_their_names():
     index = pd.MultiIndex.from_product([[0, 1], [0, 1], range(50)], names=["sex", "race", "id"])
     hired = pd.Series(index.get_level_values("sex"), index)
     assert estimate(None, hired, "gap(PR, sex) <= 1", sensitive_features=index) == 1
-    with pytest.raises(ValueError, match="no column 'sex'"):
+    with refused("unresolved", "constraints", "'sex'"):
         estimate(
             None, hired, "gap(PR, sex) <= 1", sensitive_features=index.get_level_values("race")
         )
-    with pytest.raises(ValueError, match="different indexes"):
+    with refused("misaligned"):
         estimate(hired.rename_axis(["race", "sex", "id"]), hired, "ERR <= 1")
 
 
@@ -84,7 +85,7 @@ def test_every_entry_point_asks_for_the_favourable_label(form, y):
         lambda: model.forecast(X, y, sensitive_features=GROUPS),
         lambda: run_experiment(X, y, sensitive_features=GROUPS, constraints=form, baselines="tree"),
     ):
-        with pytest.raises(ValueError, match="pos_label"):
+        with refused("missing-setting", "pos_label"):
             work()
 
 
@@ -111,7 +112,7 @@ WORDS = np.array(["repaid", "defaulted"])
 def test_a_risk_score_is_never_read_upside_down(y, scores, favourable, high, reading):
     scores = scores if "threshold" in reading else (scores > 5) * 1.0
     options = IMPACT | reading | {"pos_label": favourable}
-    with pytest.raises(ValueError, match="score_label"):
+    with refused("ambiguous", "score_label"):
         estimate(y, scores, **options)
     assert estimate(y, scores, score_label=high, **options) == pytest.approx(2 / 3)
 
@@ -133,7 +134,7 @@ def test_leaving_groups_out():
     assert result(
         "(PR | [race != A]) - (PR | [race not in [B, Not known]])"
     ).estimate == pytest.approx(-0.3)
-    with pytest.raises(ValueError, match=r"race not in \[A\].*race = A"):
+    with refused("ambiguous", "constraints", ["race not in [A]", "race = A"]):
         result("gap(PR, race != A) <= 0.1")
 
 

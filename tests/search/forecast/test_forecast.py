@@ -4,6 +4,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
@@ -181,9 +182,9 @@ def test_too_few_rows_give_a_reason_and_no_constraint_is_refused():
     forecast = call(logistic().forecast, 8)
     assert (forecast.chance, forecast.rows_needed) == (0, None)
     assert "too few" in str(forecast)
-    with pytest.raises(ValueError, match="no limits to plot"):
+    with refused("bad-shape", naming="no limits"):
         forecast.plot()
-    with pytest.raises(ValueError, match="needs a constraint"):
+    with refused("missing-setting", "constraints"):
         call(logistic(None).forecast, 100)
 
 

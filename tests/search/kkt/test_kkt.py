@@ -5,6 +5,7 @@ import warnings
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import sparse, stats
 from scipy.special import expit
 from sklearn.base import clone
@@ -310,9 +311,9 @@ def test_own_starting_points():
     assert started(TREE, lambda fitted: 1 - fitted) == pytest.approx(1 - started(TREE, None))
     weights = [0.5, 1, 0, -2]
     assert started(LogisticRegression(), weights) == pytest.approx(expit(0.5 + X @ weights[1:]))
-    with pytest.raises(ValueError, match=r"shape \(4,\)"):
+    with refused("bad-setting", naming=["start", "(4,)"]):
         started(LogisticRegression(), [1, 2])
-    with pytest.raises(ValueError, match="between 0 and 1"):
+    with refused("bad-setting", naming=["start", "from 3 to 3"]):
         started(TREE, 3)
 
 
@@ -323,7 +324,7 @@ def test_multipliers_for_each_constraint():
     figure = history.plot()
     assert [text.get_text() for text in figure.legends[0].texts] == [PARITY, "FPR <= 0.5", "Kept"]
     assert (figure.axes[1].lines[1].get_ydata() == history.constraint[:, 1]).all()
-    with pytest.raises(ValueError, match="2 multipliers for 1 constraint"):
+    with refused("bad-setting", naming="2 multipliers"):
         fit(TREE, optimizer=settings)
 
 
@@ -357,12 +358,12 @@ def test_a_huge_model_keeps_only_stored_iterates(monkeypatch):
     ],
 )
 def test_unsuitable_estimators_are_refused_before_training(make):
-    with pytest.raises(ValueError, match=r"cannot tune this \w+Classifier.*optimizer='auto'"):
+    with refused("bad-estimator", "estimator", "cannot tune"):
         SeldonianClassifier(make(), optimizer="kkt").check([[0], [1]], [0, 1])
 
 
 def test_regression_is_refused():
-    with pytest.raises(ValueError, match="is for classification"):
+    with refused("conflicting-settings", "optimizer"):
         SeldonianRegressor(DecisionTreeRegressor(), optimizer="kkt").check([[0], [1]], [0, 1])
 
 
@@ -371,7 +372,7 @@ def test_a_plug_in_with_wrong_indices_is_refused():
         def leaf_indices(self, X):
             return self.apply(X) + 1
 
-    with pytest.raises(ValueError, match="positions of leaves"):
+    with refused("bad-estimator", "estimator", "leaf_indices"):
         fit(Shifted(2, max_depth=2))
 
 
@@ -390,7 +391,7 @@ def test_a_plug_in_with_wrong_indices_is_refused():
     ],
 )
 def test_bad_settings(name, value):
-    with pytest.raises(ValueError, match=f"KKT's {name} must be"):
+    with refused("bad-setting", name):
         KKT(**{name: value})
 
 
