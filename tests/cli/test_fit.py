@@ -19,6 +19,14 @@ def test_the_certificate_is_the_one_that_python_gives(fit, loans):
     assert run.json == json.loads(model.certificate_.to_json())
 
 
+def test_dropping_a_column_gives_the_certificate_that_python_gives(fit, loans):
+    model = SeldonianClassifier(named_model("logistic"), "demographic_parity(sex) <= 0.2")
+    model.set_params(drop=["job"]).fit(loans.drop(columns="repaid"), loans["repaid"])
+    run = fit("--json --drop job")
+    assert (run.status, run.json["columns_used"]) == (0, ["income", "age"])
+    assert run.json == json.loads(model.certificate_.to_json())
+
+
 def test_a_verbose_model_does_not_spoil_the_json(fit):
     run = fit("--json --model boosted --set verbose=1 --set max_iter=5")
     assert run.json["kind"] == "fit"
