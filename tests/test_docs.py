@@ -1,11 +1,14 @@
-"""Run the examples in the README and the manual."""
+"""Run the examples in the README and the manual, and check the names that they give."""
 
+import pkgutil
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import fairbound
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -35,3 +38,41 @@ def test_the_tutorial_runs_and_shows_its_pictures_and_report(tmp_path):
     shown = [o.get("data", {}) for cell in notebook.cells for o in cell.get("outputs", ())]
     assert sum("image/png" in data for data in shown) == 2
     assert "demographic_parity" in shown[-1]["text/html"]
+
+
+def read(page):
+    return (ROOT / "docs" / page).read_text(encoding="utf-8")
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^::: fairbound\.(\w+)$", read("api.md"), re.MULTILINE)
+    assert set(listed) == {*fairbound.__all__, "experiments"}
+
+
+def test_the_api_reference_has_every_error_code():
+    listed = re.findall(r"^\| `([a-z-]+)` \| (?!Cause)", read("api.md"), re.MULTILINE)
+    assert set(listed) == {*fairbound.Code, "mismatch", "syntax", "unresolved"}
+
+
+def test_the_files_that_the_architecture_names_exist():
+    paths = re.findall(r"`([\w/]+\.pyi?)`", read("architecture.md"))
+    assert paths
+    assert not [path for path in paths if not (ROOT / "src" / "fairbound" / path).is_file()]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "bounds.doubled_interval",
+        "bounds.two_term_interval",
+        "estimators.named_model",
+        "estimators.verification.Mismatch",
+        "estimators.verification.verify",
+        "safety.certificate.ConstraintResult",
+        "safety.certificate.Diagnosis",
+        "selection.kkt.LeafModel",
+    ],
+)
+def test_an_import_from_the_first_manual_still_works(name):
+    found = pkgutil.resolve_name(f"fairbound.{name}")
+    assert found is getattr(fairbound, name.rpartition(".")[2])
