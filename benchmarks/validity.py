@@ -13,6 +13,7 @@ from validation.audits import AUDITS
 from validation.faults import FAULTS
 from validation.fits import FITS
 from validation.running import DELTA, most_errors, run
+from validation.units import UNITS
 
 RIGOROUS = ("auto", "gaffke", "betting", "bernstein", "hoeffding", "bound")
 OTHERS = ("t-test", "returned")
@@ -62,6 +63,10 @@ class Benchmark:
         for name, rates in self.count(FITS, self.trials):
             claim = f"`{FITS[name].model.constraints}`".replace("|", "\\|")
             row(name, claim, f"{FITS[name].rows:,}", rates["returned"], rates["auto"])
+        header("People with several rows", "Constraint", "People", "Certified", "Wrongly")
+        for name, rates in self.count(UNITS, self.trials):
+            case = UNITS[name]
+            row(name, f"`{case.constraint}`", f"{case.rows:,}", rates["returned"], rates["auto"])
         trials = min(self.trials, FAULT_TRIALS)
         header("Injected fault", "Case", f"False certificates in {trials} trials", "Caught")
         for name, rates in self.count(FAULTS, trials):
@@ -80,7 +85,7 @@ def main():
     if min(options.trials, options.workers) < 1:
         parser.error("--trials and --workers must be at least 1.")
     benchmark = Benchmark(options.trials, options.workers, options.only)
-    if not any(map(benchmark.wanted, (*AUDITS, *FITS, *FAULTS))):
+    if not any(map(benchmark.wanted, (*AUDITS, *FITS, *UNITS, *FAULTS))):
         parser.error(f"No case or fault has any of {options.only} in its name.")
     benchmark.report()
     return bool(benchmark.failures)

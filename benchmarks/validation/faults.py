@@ -10,8 +10,9 @@ from unittest.mock import patch
 import numpy as np
 
 from fairbound import Dataset
-from fairbound.bounds import Inequality
+from fairbound.core import auditing
 from fairbound.core.bounds.exact import ExactBound, Share
+from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.counting import HitCounter
 from fairbound.core.safety import SafetyTest
 from fairbound.estimators.base import SeldonianEstimator
@@ -54,10 +55,10 @@ def train_on_all_rows(make_split, *arguments):
     return _on_all_rows(make_split(*arguments))
 
 
-def refit_afterwards(fit, model, X, y, *, sensitive_features):
+def refit_afterwards(fit, model, X, y, **roles):
     """Test honestly, and then keep the rule but train the model under it on all rows."""
-    if fit(model, X, y, sensitive_features=sensitive_features).certificate_.passed:
-        split = model._split(Dataset.of(X, y, sensitive_features=sensitive_features))
+    if fit(model, X, y, **roles).certificate_.passed:
+        split = model._split(Dataset.of(X, y, **roles))
         model.reader_ = model._learn(_on_all_rows(split).training).reader
     return model
 
@@ -93,6 +94,14 @@ def range_from_rows(below, inequality, values, limit, *, limits, **options):
     return below(inequality, values, limit, limits=(values.min(), values.max()), **options)
 
 
+def split_by_row(unit_codes, data):
+    return np.arange(len(data.units))
+
+
+def every_row(one_row_each, units, rng):
+    return rng.permutation(len(units))
+
+
 _BY_HEART, _HALVES = "fit: labels learnt by heart", "fit: 20 broken rules, sorted"
 
 FAULTS = {
@@ -108,4 +117,8 @@ FAULTS = {
     "normal approximation": Fault("extreme rates", ExactBound, "_on_grid", trust_the_score),
     "empty set passes": Fault("often empty set", SafetyTest, "passes", pass_on_nan),
     "range taken from rows": Fault("rare large errors", Inequality, "below", range_from_rows),
+    "a unit on both sides": Fault("units: fit by heart", Dataset, "unit_codes", split_by_row),
+    "every row of a unit counts": Fault(
+        "units: audit of a rate", auditing, "one_row_each", every_row
+    ),
 }

@@ -33,10 +33,11 @@ class Fit:
     def trial(self, rng):
         """Whether a model was returned, and whether it was returned and broken."""
         table = draw(self.population, self.rows, rng, sort_by=self.sort_by)
+        groups = {"g": table.g.to_numpy()}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)
             model = clone(self.model).fit(
-                _features(table), table.y.to_numpy(), sensitive_features={"g": table.g.to_numpy()}
+                _features(table), table.y.to_numpy(), sensitive_features=groups, units=None
             )
         if not model.certificate_.passed:
             return {"auto": False, "returned": False}

@@ -13,9 +13,10 @@ from threadpoolctl import threadpool_limits
 from validation.audits import AUDITS
 from validation.faults import FAULTS
 from validation.fits import FITS
+from validation.units import UNITS
 
 DELTA = 0.05
-CASES = AUDITS | FITS
+CASES = AUDITS | FITS | UNITS
 
 
 def run(name, trials):

@@ -172,7 +172,7 @@ def _check_limits(limits: Limits, inequality: Inequality) -> Limits:
     huge = any(_LARGEST < abs(end) < math.inf for end in (bottom, top))
     if not bottom <= top or huge or 0 < top - bottom < _NARROWEST:
         wanted = f"(lowest, highest), at most {_LARGEST} in size and at least {_NARROWEST} apart"
-        raise bad_setting("limits", wanted, limits)
+        raise bad_setting("limits", f"{wanted}, so rescale any other values", limits)
     if inequality.distribution_free and not math.isfinite(top - bottom):
         raise bad_setting("limits", "finite, for any inequality but the approximate t-test", limits)
     return bottom, top

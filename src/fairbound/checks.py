@@ -16,13 +16,15 @@ def bad_setting(name: str, wanted: str, value: Any) -> InputError:
 
 def check_choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
     if not any(value is option or (np.isscalar(value) and value == option) for option in allowed):
-        raise bad_setting(name, f"one of {listing(allowed)}", value)
+        error = bad_setting(name, f"one of {listing(allowed)}", value)
+        raise Code.BAD_SETTING(f"{error} {choices(str(value), allowed).split('Use')[0]}".strip())
     return value
 
 
 def check_share(name: str, value: Any) -> float:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise bad_setting(name, "a number strictly between 0 and 1", value)
+        example = ", such as 0.05 for 95% confidence" * (name == "delta")
+        raise bad_setting(name, f"a number strictly between 0 and 1{example}", value)
     return float(value)
 
 

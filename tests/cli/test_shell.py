@@ -49,7 +49,7 @@ def test_the_module_exits_with_the_status():
 def test_every_parameter_has_an_option(command, function):
     renamed = {"estimator": "model", "constraints": "constraint", "pos_label": "positive"}
     renamed |= {"random_state": "seed", "sensitive_features": "sensitive"}
-    renamed |= {"y_true": "target", "y_pred": "prediction"}
+    renamed |= {"y_true": "target", "y_pred": "prediction", "units": "unit"}
     names = inspect.signature(function).parameters.keys() - {"measures", "X", "counts"}
     assert {"--" + renamed.get(n, n).replace("_", "-") for n in names} <= options(command)
 

@@ -12,6 +12,7 @@ from validation.faults import FAULTS
 from validation.fits import FITS
 from validation.populations import by_group
 from validation.running import most_errors, run
+from validation.units import UNITS
 
 from fairbound import audit
 
@@ -22,7 +23,7 @@ def test_these_trials_catch_an_error_rate_of_three_times_delta():
     assert binom.sf(most_errors(TRIALS), TRIALS, 0.15) > 0.95
 
 
-@pytest.mark.parametrize("case", [*AUDITS, *FITS])
+@pytest.mark.parametrize("case", [*AUDITS, *FITS, *UNITS])
 def test_errors_stay_within_delta(case):
     counts = run(case, range(TRIALS))
     rigorous = ("auto", "gaffke", "betting", "bernstein", "hoeffding", "bound")

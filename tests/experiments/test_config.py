@@ -78,7 +78,7 @@ def test_stored_results_are_drawn_again_without_the_data(config, tmp_path):
         ({"trails": 3}, ("bad-setting", "trails", "mean 'trials'")),
         ({"trials": '"many"'}, ("bad-setting", "trials", "'many'")),
         ({"dialect": "{ separator = 3 }"}, ("bad-setting", "dialect", "separator")),
-        ({"data": None}, ("unreadable-file", None, "'data'")),
+        ({"data": None}, ("missing-setting", "data")),
         ({"target": None}, ("missing-setting", "target")),
         ({"target": '"mark"'}, ("missing-column", None, "'mark'")),
         ({"positive": None}, ("bad-value", "y", "continuous")),

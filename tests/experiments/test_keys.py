@@ -57,10 +57,7 @@ def test_the_key_changes_when_the_result_does(define, edit):
     assert (content_key(before) != content_key(after)) == matters
 
 
-NESTED = pytest.mark.xfail(reason="The code of a generator keeps its file and line.", strict=True)
-
-
-@pytest.mark.parametrize("function", ["penalty", pytest.param("cost", marks=NESTED)])
+@pytest.mark.parametrize("function", ["penalty", "cost"])
 def test_moving_a_function_keeps_its_key(define, function):
     moved = define(f"# A comment.\n{SCRIPT}", function, "other.py")
     assert content_key(moved) == content_key(define(SCRIPT, function))

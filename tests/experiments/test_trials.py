@@ -165,7 +165,7 @@ def test_regression(run, rows):
         ({"baselines": "forrest"}, ("bad-setting", "baselines", ["'forrest'", "'forest'"])),
         ({"optimiser": "kkt"}, ("bad-setting", "optimiser", "mean 'optimizer'")),
         ({"inequality": "magic"}, ("bad-setting", "inequality", "'magic'")),
-        ({"performance": "luck"}, ("unresolved", None, "'luck'")),
+        ({"performance": "luck"}, ("bad-setting", "performance", "'luck'")),
         ({"constraints": "gap(PR, age) <= 0.1"}, ("unresolved", "constraints", "'age'")),
         ({"scheduler": "inproc://unused"}, ("conflicting-settings", "workers")),
     ],

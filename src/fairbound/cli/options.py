@@ -43,6 +43,15 @@ class Question:
         list[str] | None,
         option("--sensitive", "COL", "Sensitive, like the columns in constraints. Repeatable."),
     ] = None
+    units: Annotated[
+        str | None,
+        option(
+            "--unit",
+            "COL",
+            "The column that names each person, where some have several rows. Or none, to take "
+            "every row as independent, unchecked.",
+        ),
+    ] = None
     delta: Annotated[
         list[float] | None,
         option(
@@ -79,12 +88,13 @@ class Question:
 
     def settings(self) -> dict[str, Any]:
         """The fields of `Spec`."""
-        settings = typed(self, but=("target", "sensitive"))
+        settings = typed(self, but=("target", "sensitive", "units"))
         return settings | ({"delta": self.delta[0]} if self.delta and len(self.delta) == 1 else {})
 
     def roles(self, reading: "Reading") -> dict[str, Any]:
         """The arguments of `Recipe.of`."""
-        roles = {"target": self.target, "sensitive": self.sensitive or ()}
+        roles: dict[str, Any] = {"target": self.target, "sensitive": self.sensitive or ()}
+        roles |= {"units": None if self.units == "none" else self.units} if self.units else {}
         return roles | {"metadata": reading.metadata, "dialect": reading.dialect()}
 
 

@@ -1,9 +1,11 @@
 """fairbound verify"""
 
+from typing import Annotated
+
 import fairbound
 from fairbound.cli.app import Data, Model, command
 from fairbound.cli.console import check_outputs, note, show, step, write_report
-from fairbound.cli.options import Reading, Showing, Testing, typed
+from fairbound.cli.options import Reading, Showing, Testing, option, typed
 
 _OTHER_ROWS = "To test the model on other rows, use predict and audit."
 _FROM_PYTHON = (
@@ -13,7 +15,16 @@ _FROM_PYTHON = (
 
 
 @command("fairbound verify loans.model loans.csv --report loans.html")
-def verify(path: Model, table: Data, testing: Testing, showing: Showing, reading: Reading) -> int:
+def verify(
+    path: Model,
+    table: Data,
+    testing: Testing,
+    showing: Showing,
+    reading: Reading,
+    units: Annotated[
+        str | None, option("--unit", "COL", "The units' column, if the model does not name it.")
+    ] = None,
+) -> int:
     """Recheck a model's certificate.
 
     Redoes the safety test on the table that the model was fitted on, read as it was then, and
@@ -23,7 +34,8 @@ def verify(path: Model, table: Data, testing: Testing, showing: Showing, reading
     try:
         with step("Reading the model and the table"):
             model = fairbound.load(path)
-            data = fairbound.read_for_verify(model, table, **typed(testing), **typed(reading))
+            given = typed(testing) | typed(reading) | {"units": None if units == "none" else units}
+            data = fairbound.read_for_verify(model, table, **given)
         with step("Redoing the safety test"):
             certificate = fairbound.verify(model, data)
     except fairbound.Mismatch as mismatch:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import gammaln, xlogy
 
 from fairbound.core.evidence import Evidence, Outputs, Rows, Seed, digest
+from fairbound.core.split import one_row_each
 from fairbound.core.types import Array
 
 _REDRAWS = 15
@@ -19,6 +20,24 @@ def has_little_entropy(strata: Array, counts: Array) -> bool:
     shares = counts / sizes[strata]
     log_chance = gammaln(sizes + 1).sum() + (xlogy(counts, shares) - gammaln(counts + 1)).sum()
     return bool(log_chance > np.log(_LIKELY))
+
+
+def _mixed(table: Array) -> Array:
+    """A number for each row that tells unequal rows apart."""
+    return np.asarray(sum(column * np.sqrt(k + np.pi) for k, column in enumerate(table.T)))
+
+
+def audited_rows(table: Array, units: Array, random_state: int) -> tuple[Array, bool]:
+    """A random row of each unit, whatever their order; and whether that needs a fresh seed."""
+    order = np.argsort(mixed := _mixed(table))
+    kinds = np.bincount(units[order], 2 + np.cos(mixed[order]))
+    ranks = kinds.argsort().argsort()[units]
+    order = np.lexsort((mixed, ranks))
+    rng = Seed(random_state, digest([np.sort(kinds)])).generator("units")
+    counts = np.unique(kinds, return_counts=True)[1]
+    matters = bool(np.diff(mixed[order])[np.diff(ranks[order]) == 0].any())
+    picked = order[one_row_each(ranks[order], rng)]
+    return picked, matters and has_little_entropy(np.zeros_like(counts), counts)
 
 
 def _seeds(rows: Rows, hashed: str, doubtful: bool) -> list[Seed]:
@@ -51,8 +70,7 @@ def shuffled_evidence(rows: Rows, outputs: Outputs) -> list[Evidence]:
     first = table[: 10 * _FEW_KINDS]
     doubtful = len(np.unique(first, axis=0)) <= _FEW_KINDS + len(np.unique(first[:, 0]))
     if doubtful:
-        mixed = sum(column * np.sqrt(k + np.pi) for k, column in enumerate(table.T))
-        _, examples, counts = np.unique(mixed, return_index=True, return_counts=True)
+        _, examples, counts = np.unique(_mixed(table), return_index=True, return_counts=True)
         doubtful = has_little_entropy(rows.profiles[examples], counts)
 
     def shuffle(seed: Seed) -> Evidence:

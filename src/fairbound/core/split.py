@@ -22,6 +22,13 @@ class Table(Protocol):
 T = TypeVar("T", bound=Table)
 
 
+def one_row_each(units: Array, rng: np.random.Generator) -> Array:
+    """A random row of each unit. Such rows are independent draws if the units are."""
+    order = rng.permutation(len(units))
+    # Shuffled again: units with many rows tend to come first in `order`.
+    return np.asarray(rng.permutation(order[np.unique(units[order], return_index=True)[1]]))
+
+
 @dataclass(frozen=True)
 class Split(Generic[T]):
     """Positions of a table's candidate rows and of its safety rows, each in shuffled order."""
@@ -32,16 +39,23 @@ class Split(Generic[T]):
     safety: Array
 
     @classmethod
-    def draw(cls, table: T, seed: Seed, fraction: float, chosen: Array | None) -> "Split[T]":
-        """Keep the `chosen` rows for the test, or else a random fraction."""
+    def draw(
+        cls, table: T, seed: Seed, fraction: float, chosen: Array | None, units: Array | None = None
+    ) -> "Split[T]":
+        """Keep the `chosen` rows for the test, or else a random fraction.
+
+        With `units`, one row of each chosen unit is tested, and its other rows are not used.
+        """
         # A plain shuffle. Stratifying would make the rows of a set dependent, and void the promise.
-        order = seed.generator("split").permutation(len(table.rows.labels))
-        if chosen is None:
-            chosen = np.zeros(len(order), bool)
-            chosen[order[: round(len(order) * fraction)]] = True
+        rng, count = seed.generator("split"), len(table.rows.labels)
+        order = rng.permutation(count) if units is None else one_row_each(units, rng)
+        safety = order[: round(len(order) * fraction)] if chosen is None else order[chosen[order]]
+        owners = np.arange(count) if units is None else units
+        others = np.flatnonzero(~np.isin(owners, owners[safety], kind="table"))
         # Given the split, nothing about the safety rows may reach the search, not even as a seed.
-        candidates = np.random.default_rng(seed.random_state).permutation(np.flatnonzero(~chosen))
-        return cls(table, seed, candidates, order[chosen[order]])
+        return cls(
+            table, seed, np.random.default_rng(seed.random_state).permutation(others), safety
+        )
 
     @cached_property
     def training(self) -> T:

@@ -67,6 +67,20 @@ def code_groups(column: "pd.Series[Any]", name: str) -> tuple[Array, list[Any]]:
     return codes, values
 
 
+def code_units(column: "pd.Series[Any]") -> Array:
+    """Number the units as they first come. Stray spaces make no new one."""
+    codes, values = factorize(column)
+    if values.dtype.kind == "O":
+        text = values.astype(str).str.strip()
+        codes = np.append(pd.factorize(text.where(~text.isin(_BLANK)))[0], -1)[codes]
+    if len(missing := np.flatnonzero(codes < 0)):
+        raise Code.MISSING_VALUE(
+            f"`units` is missing in {len(missing):,} row(s), first in row {missing[0] + 1:,}, "
+            "counting from 1. Give such a row an id of its own, or remove it."
+        )
+    return codes
+
+
 def combine(columns: Sequence[Array], rows: int) -> tuple[Array, Array]:
     """Number the combinations of codes in sorted order; also give one row that has each."""
     joint, size = np.zeros(rows, np.intp), 1

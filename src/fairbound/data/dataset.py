@@ -13,6 +13,7 @@ from scipy import sparse
 
 from fairbound.core.errors import Code
 from fairbound.core.types import Array
+from fairbound.data.coding import code_units
 from fairbound.data.fingerprint import fingerprint
 from fairbound.data.frames import (
     UNNAMED,
@@ -23,6 +24,9 @@ from fairbound.data.frames import (
     look_up_columns,
     take,
 )
+from fairbound.words import choices
+
+CHECK = "check"
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,8 @@ class Dataset:
     sensitive : dict of Series
         The columns that define groups, by name. If empty, they are looked for in `X`.
     safety_rows : boolean array or None
+    units : Series, "check" or None
+        Whose row each is. Otherwise each row is a unit, and "check" looks for signs against that.
     settings : dict
         For a table from a file, the `pos_label` and `drop` that go with it.
 
@@ -55,6 +61,7 @@ class Dataset:
     settings: Mapping[str, Any] = field(default_factory=dict)
     recipe: Mapping[str, Any] | None = None  # How a file was read, as a model stores it.
     known: Sequence[str] = ()  # The columns that a constraint could have named.
+    units: Any = CHECK
 
     @classmethod
     def of(
@@ -64,13 +71,15 @@ class Dataset:
         *,
         sensitive_features: Any = None,
         safety_rows: Any = None,
+        units: Any = CHECK,
         beside: Mapping[str, Any] | None = None,
     ) -> Dataset:
         """Check the arguments of `fit`. An audit has columns `beside` them, and may have no `X`."""
         if isinstance(X, Dataset):
             if any(part is not None for part in (y, sensitive_features, safety_rows)):
                 raise Code.CONFLICTING_SETTINGS("With a Dataset, pass no `y` or groups.")
-            return X
+            given = not isinstance(units, str) or units != CHECK
+            return replace(X, units=_as_units(units, X.X, X.y)) if given else X
         features = None if X is None and beside else as_features(X)
         groups = look_up_columns(sensitive_features, features)
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
@@ -81,7 +90,25 @@ class Dataset:
         target = None if y is None else as_column(y, "y_true" if beside else "y")
         sensitive = {} if groups is None else as_sensitive(groups)
         check_aligned(X=X, y=y, sensitive_features=groups, safety_rows=safety_rows, **beside or {})
-        return cls(features, target, sensitive, _as_mask(safety_rows))
+        units = _as_units(units, features, X, y, groups, *(beside or {}).values())
+        return cls(features, target, sensitive, _as_mask(safety_rows), units=units)
+
+    def unit_codes(self) -> Array | None:
+        """Each row's unit, numbered as they first come; None if units are not given."""
+        if not isinstance(self.units, pd.Series):
+            return None
+        return code_units(self.units)
+
+    def unit_columns(self) -> list[Any]:
+        """The columns of X that hold the units' ids."""
+        if not isinstance(self.units, pd.Series) or sparse.issparse(self.X) or self.X.ndim != 2:
+            return []
+        table, first = pd.DataFrame(self.X, copy=False), self.units.iloc[:1].tolist()
+        likely = [
+            n for n, cell in table.iloc[0].items() if pd.notna(cell) is True and [cell] == first
+        ]
+        named = [n for n in getattr(self.X, "columns", ()) if n == self.units.name]
+        return named + [name for name in likely if table[name].tolist() == self.units.tolist()]
 
     def with_groups(self, names: Sequence[str | None]) -> Dataset:
         """This table with the sensitive columns that constraints call by these names.
@@ -112,7 +139,8 @@ class Dataset:
             return values.reset_index(drop=True) if framed else values
 
         sensitive = {name: part(column) for name, column in self.sensitive.items()}
-        return Dataset(part(self.X), part(self.y), sensitive, known=self.known)
+        units = part(self.units) if isinstance(self.units, pd.Series) else self.units
+        return Dataset(part(self.X), part(self.y), sensitive, known=self.known, units=units)
 
     def append(self, other: Dataset) -> Dataset:
         """These rows, and then those of a table with the same columns."""
@@ -120,7 +148,21 @@ class Dataset:
             *(pd.DataFrame(data.take(slice(None)).sensitive) for data in (self, other))
         )
         X, y = _stacked(self.X, other.X), _stacked(self.y, other.y)
-        return Dataset(X, y, dict(groups.items()), known=self.known)
+        return Dataset(X, y, dict(groups.items()), known=self.known, units=None)
+
+
+def _as_units(units: Any, features: Any, *others: Any) -> Any:
+    if not isinstance(units, str):
+        aligned = next((part for part in others if hasattr(part, "iloc")), None)
+        check_aligned(units=units, rows=next(p for p in (aligned, *others) if p is not None))
+        return None if units is None else as_column(units, "`units`")
+    if units == CHECK:
+        return CHECK
+    names = features.columns.tolist() if isinstance(features, pd.DataFrame) else []
+    if units not in names:
+        fix = choices(units, names) if names else "Give an id for each row."
+        raise Code.MISSING_COLUMN(f"`units` is {units!r}, which is no column. {fix}")
+    return features[units]
 
 
 def _as_mask(safety_rows: Any) -> Array | None:
@@ -139,7 +181,7 @@ def _stacked(first: Any, second: Any) -> Any:
         for part in (first, second)
     )
     if mine != theirs:
-        raise Code.MISSING_COLUMN(f"Both need the same columns: {mine}, not {theirs}.")
+        raise Code.MISSING_COLUMN(f"`held_out` needs the same columns as X: {mine}, not {theirs}.")
     if isinstance(first, pd.DataFrame | pd.Series):
         return pd.concat([first, second], ignore_index=True)
     if sparse.issparse(first):

@@ -62,9 +62,13 @@ class Columns:
 
 
 def choose_columns(
-    X: Any, withheld: Mapping[str, "pd.Series[Any]"], candidates: Array, drop: Sequence[Any] = ()
+    X: Any,
+    withheld: Mapping[str, "pd.Series[Any]"],
+    candidates: Array,
+    drop: Sequence[Any] = (),
+    ids: Sequence[Any] = (),
 ) -> Columns:
-    """Leave out `drop`, and the `withheld` columns with what recodes them on the candidate rows."""
+    """Leave out `drop`, `ids`, and the `withheld` columns with what recodes them on some rows."""
     if X.ndim != 2 and not drop:
         return Columns((), (), framed=False)
     framed = isinstance(X, pd.DataFrame)
@@ -76,7 +80,7 @@ def choose_columns(
         raise Code.MISSING_COLUMN(message)
     dropped = tuple(sorted({places[name] for name in drop}))
     keep = np.array([not framed or name not in withheld for name in names], bool)
-    keep[list(dropped)] = False
+    keep[[*dropped, *(places[name] for name in ids)]] = False
     if withheld and keep.any() and len(candidates):
         keep[find_recodings(X, np.flatnonzero(keep), list(withheld.values()), candidates)] = False
     if not keep.any():

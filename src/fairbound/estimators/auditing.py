@@ -1,24 +1,25 @@
 """Certify fixed predictions, whatever system made them."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairbound.core.auditing import counted_evidence, shuffled_evidence
+from fairbound.core.auditing import audited_rows, counted_evidence, shuffled_evidence
 from fairbound.core.errors import Code
-from fairbound.core.evidence import Outputs
+from fairbound.core.evidence import Outputs, Seed
 from fairbound.core.safety import SafetyTest
 from fairbound.core.types import Array, Limits
 from fairbound.data.coding import in_own_precision
 from fairbound.data.dataset import Dataset
-from fairbound.data.frames import as_column, row_count
+from fairbound.data.frames import as_column, row_count, take
 from fairbound.language.measures import MEASURES, Measure
 from fairbound.language.syntax import error_at
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify_audit
-from fairbound.tasks.sample import make_sample
+from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 
 _MOST_IN_ORDER = 20_000_000
@@ -41,6 +42,7 @@ def audit(
     measures: Mapping[str, Measure] | None = None,
     X: Any = None,
     counts: ArrayLike | None = None,
+    units: Any = None,
     random_state: int | None = Spec.random_state,
 ) -> Certificate:
     """Test the predictions of a model that never saw these rows.
@@ -85,6 +87,8 @@ def audit(
     counts : array-like of int, optional
         How many independent, identical rows each row stands for, in a table of hard decisions
         that was counted beforehand. These are not weights.
+    units : array of ids, or the name of a column of `X`, optional
+        Whose row each is, where a person has several. One random row of each is tested.
     random_state : int
         Seeds the shuffle, together with the data.
 
@@ -117,7 +121,7 @@ def audit(
     if y_true is None:
         _check_reads_no_labels(spec)
     beside = {"y_pred": y_pred, "counts": counts}
-    data = Dataset.of(X, y_true, sensitive_features=sensitive_features, beside=beside)
+    data = Dataset.of(X, y_true, sensitive_features=sensitive_features, units=units, beside=beside)
     data = data.with_groups(spec.columns)
     repeats = None if counts is None else _check_counts(counts, spec)
     if repeats is not None and not repeats.all():  # Such a row stands for no one.
@@ -134,11 +138,30 @@ def audit(
         raise Code.CONFLICTING_SETTINGS(message)
     sample = make_sample(spec, data, task, labels, repeats)
     spec.check_meaning(task.classes)
+    if (owners := data.unit_codes()) is not None:
+        if repeats is not None:
+            raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")
+        sample, outputs = _one_row_each(sample, outputs, data, owners)
     if countable:
         draws = counted_evidence(sample.rows, outputs, repeats)
     else:
         draws = shuffled_evidence(sample.rows, Outputs(outputs, own=sample.own(outputs)))
     return certify_audit(sample.problem, SafetyTest(draws[0], spec.bound, draws[1:]), notes)
+
+
+def _one_row_each(
+    sample: Sample, outputs: Array, data: Dataset, units: Array
+) -> tuple[Sample, Array]:
+    spec, rows = sample.problem.spec, sample.rows
+    table = np.column_stack([rows.profiles, rows.labels, outputs])
+    picked, predictable = audited_rows(table, units, spec.seed)
+    if predictable and spec.random_state == 0:  # So simple a table cannot seed a real draw.
+        spec = replace(spec, random_state=None)
+        picked = audited_rows(table, units, spec.seed)[0]
+    problem = replace(sample.problem, spec=spec).with_units(data.units, units)
+    rows = replace(rows.take(picked), seed=Seed(spec.seed, rows.seed.fingerprint))
+    whole = None if sample.whole is None else take(sample.whole, picked)
+    return Sample(problem, None, rows, whole), outputs[picked]
 
 
 def _check_reads_no_labels(spec: Spec) -> None:

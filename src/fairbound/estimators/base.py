@@ -16,7 +16,7 @@ from fairbound.core.errors import Code
 from fairbound.core.split import Split
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule, apply_rule
-from fairbound.data.dataset import Dataset
+from fairbound.data.dataset import CHECK, Dataset
 from fairbound.data.frames import as_features, row_count, take
 from fairbound.models.guards import (
     check_estimator,
@@ -75,6 +75,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         *,
         sensitive_features: Any = None,
         safety_rows: Any = None,
+        units: Any = CHECK,
         **unsupported: Any,
     ) -> Self:
         """Train on the candidate rows, and test on the safety rows.
@@ -85,7 +86,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         Parameters
         ----------
         X : DataFrame, array, sparse matrix or Dataset
-            One row per case, each an independent draw from the population.
+            One row per case.
         y : array-like
             The target.
         sensitive_features : DataFrame, Series, dict, array or column names, optional
@@ -93,6 +94,10 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             from `X`.
         safety_rows : boolean array, optional
             Replaces the random split. It must be chosen without looking at the rows.
+        units : column name, array of ids, "check" or None
+            Whose row each is, where a person has several. The units must be independent draws from
+            the population, and each counts once. None makes each row a unit. So does "check", but
+            it refuses a table that shows repeated people.
         **unsupported
             Refused. Sample weights would change the population that the promise is about.
 
@@ -100,16 +105,21 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         -------
         self
         """
+        if unsupported.get("groups") is not None:
+            raise Code.BAD_SETTING(
+                "fit takes no `groups`. For people with several rows, pass their ids as `units`. "
+                "Groups to compare go in `sensitive_features`."
+            )
         if refused := [name for name, value in unsupported.items() if value is not None]:
             raise Code.BAD_SETTING(
                 f"fit takes no `{refused[0]}`. Set the estimator's options on the estimator. "
                 "Sample weights would change the population that the promise is about: weigh "
                 "errors with `minimize` instead."
             )
-        data = Dataset.of(X, y, sensitive_features=sensitive_features, safety_rows=safety_rows)
-        split = self._split(data)
+        roles = {"sensitive_features": sensitive_features, "safety_rows": safety_rows}
+        split = self._split(data := Dataset.of(X, y, units=units, **roles))
         training, problem = split.training, split.table.problem
-        reasons = precheck(training, problem.profile_sizes(split.tested))
+        reasons = precheck(training.one_each, problem.profile_sizes(split.tested))
         if any(reasons):
             return self._keep(split, data, untrained_certificate(split, reasons))
         family = self._learn(training)
@@ -128,8 +138,8 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         forecast's `safety_rows` on whenever the table's columns or rows change.
         """
         split = self._split(Dataset.of(X, y, **roles), forecast=True)
-        mask = np.bincount(split.safety, minlength=split.table.problem.rows) > 0
-        return make_forecast(split.training, self._learn, mask)
+        mask = np.bincount(split.candidates, minlength=split.table.problem.rows) == 0
+        return make_forecast(split.training, self._learn, mask, len(split.safety))
 
     def check(self, X: Any, y: Any = None, **roles: Any) -> None:
         """Raise what `fit` would raise for these arguments, without training."""
@@ -141,7 +151,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         proxies = None
         if any(part is not None for part in (X, y, *roles.values())):
             split = split_again(self, self._spec(), Dataset.of(X, y, **roles))
-            proxies = find_proxies(split.training, self.certificate_.columns_used)
+            proxies = find_proxies(split.training.one_each, self.certificate_.columns_used)
         steps, final = unwrap(getattr(self, "estimator_", self._inner()))
         names = [type(step).__name__ for step in (*steps, final)]
         return Inspection(names, Tree(self) if has_tree(self) else None, proxies)

@@ -67,6 +67,7 @@ def read_for_verify(
     safety: StrPath | None = None,
     split: StrPath | None = None,
     metadata: StrPath | None = None,
+    units: str | None = None,
     **dialect: Any,
 ) -> Dataset:
     """The table that a model was fitted on, read as it was then unless `dialect` says otherwise.
@@ -83,6 +84,7 @@ def read_for_verify(
         raise Code.MISSING_SETTING(message)
     toolkit = recipe.metadata if metadata is None else read_metadata(metadata)
     recipe = replace(recipe, dialect=replace(recipe.dialect, **dialect), metadata=toolkit)
+    recipe = replace(recipe, units=units or recipe.units)
     if model.columns_.framed and not hasattr(model, "recipe_"):
         options["only"] = list(map(str, names))
     try:
@@ -107,7 +109,8 @@ def _recipe(model: Any) -> Recipe:
         return msgspec.convert(format1.recipe(stored) if "roles" in stored else stored, Recipe)
     spec = model._spec()
     texts, numbers = [s.text for s in spec.everything], spec.target.reads_numbers
-    return Recipe(texts=texts, target=model.certificate_.target, numbers=numbers)
+    units = model.certificate_.units and model.certificate_.units.column
+    return Recipe(texts=texts, target=model.certificate_.target, numbers=numbers, units=units)
 
 
 def _encoder(model: Any) -> TableEncoder | None:

@@ -99,6 +99,9 @@ def run_config(
         config = msgspec.convert(keys, _Config)
     except (OSError, ValueError, msgspec.ValidationError) as error:
         message = f"Cannot read {str(file)!r} as an experiment's TOML: {error}"
+        if missing := re.search(r"missing required field `(\w+)`", message):
+            message = f"{str(file)!r} lacks the key {missing[1]!r}. Add it."
+            raise Code.MISSING_SETTING(message, missing[1]) from None
         raise Code.UNREADABLE_FILE(message.replace("`", "'")) from None
     out, plot = file.parent / config.out, msgspec.structs.asdict(config.plot)
     figures = [out / f"figure.{suffix}" for suffix in dict.fromkeys(suffixes)]

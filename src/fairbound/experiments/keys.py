@@ -4,7 +4,7 @@ import marshal
 import site
 import sys
 import sysconfig
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from joblib.hashing import NumpyHasher
@@ -53,7 +53,7 @@ def _definition(thing: Any) -> list[Any]:
     if (installed or package is sys.modules["fairbound"]) and "<locals>" not in name:
         return [getattr(module, "__name__", ""), name, str(vars(package).get("__version__"))]
     if isinstance(thing, FunctionType):
-        code = marshal.dumps(thing.__code__.replace(co_filename="", co_firstlineno=1), 2)
+        code = marshal.dumps(_unplaced(thing.__code__), 2)
         cells = [cell.cell_contents for cell in thing.__closure__ or ()]
         # The code holds each name that it reads, also in comprehensions, after that name's length.
         names = (name for name in thing.__globals__ if not name.startswith("__"))
@@ -61,3 +61,8 @@ def _definition(thing: Any) -> list[Any]:
         return [code, thing.__defaults__, thing.__kwdefaults__, cells, read, vars(thing)]
     own = {k: v for k, v in vars(thing).items() if callable(v) or not k.startswith(("__", "_abc_"))}
     return [name, getattr(thing, "__bases__", ()), own]
+
+
+def _unplaced(code: CodeType) -> CodeType:
+    inner = tuple(_unplaced(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename="", co_firstlineno=1, co_consts=inner)

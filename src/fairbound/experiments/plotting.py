@@ -122,7 +122,7 @@ def check_plot(
         for name in given:
             if name not in names:
                 raise Code.BAD_SETTING(
-                    f"{key} has {name!r}, which is no model, constraint or measure of this "
+                    f"`{key}` has {name!r}, which is no model, constraint or measure of this "
                     f"experiment. {choices(name, names)}"
                 )
 

@@ -89,7 +89,8 @@ def translate(constraint: Any, pool: Population) -> tuple[str, dict[str, float]]
     if not (name and len(allowed) and len(groups) > 1 and len(pool.task.classes or ()) == 2):
         raise Code.CONFLICTING_SETTINGS(
             f"The fairlearn baseline cannot express {constraint.text!r}. It needs two classes, and "
-            "a difference or ratio of PR, TPR, FPR or ERR between groups. Take it out of baselines."
+            "a difference or ratio of PR, TPR, FPR or ERR between groups. Leave it out of "
+            "`baselines`."
         )
     most = float(allowed.max())
     return name, {"ratio_bound": 1 - most} if ratio else {"difference_bound": most}

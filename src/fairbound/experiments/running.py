@@ -138,7 +138,9 @@ def run_experiment(
     if (total := len(texts) * len(learners) * len(sizes) * trials) > MAX_TRIALS:
         message = f"{total:,} trials are past the limit of {MAX_TRIALS:,}. Lower `trials`."
         raise Code.PAST_LIMIT(message)
-    data = Dataset.of(X, y, sensitive_features=sensitive_features).with_groups(spec.columns)
+    # Trials draw rows with replacement, so their repeats are independent draws from the pool.
+    data = Dataset.of(X, y, sensitive_features=sensitive_features, units=None)
+    data = data.with_groups(spec.columns)
     study = Study(
         *_set_apart(data, held_out, spec),
         _measuring(spec, performance),
@@ -172,7 +174,7 @@ def _fractions(fractions: Any) -> list[float]:
     given = np.logspace(-4, 0, 15) if fractions is None else fractions
     values = list(given) if isinstance(given, Iterable) else [given]
     if not values or not all(isinstance(v, numbers.Real) and 0 < float(v) <= 1 for v in values):
-        raise bad_setting("fractions", "shares of the pool, such as [0.01, 0.1, 1.0]", fractions)
+        raise bad_setting("fractions", "shares above 0 and at most 1, as [0.1, 1.0]", fractions)
     return sorted(set(map(float, values)))
 
 
@@ -188,10 +190,8 @@ def _set_apart(data: Dataset, held_out: Any, spec: Spec) -> tuple[Dataset, int]:
     elif (mask := np.asarray(held_out)).dtype == bool and mask.shape == (rows,):
         data, pool = data.take(np.argsort(mask, kind="stable")), int((~mask).sum())
     else:
-        wanted = (
-            "a share, a mask of the rows, or other rows as (X, y) or (X, y, sensitive_features)"
-        )
-        raise bad_setting("held_out", wanted, f"{held_out!s:.60}")
+        wanted = "a share between 0 and 1, a mask, or other rows as (X, y[, sensitive_features])"
+        raise bad_setting("held_out", wanted, held_out if np.isscalar(held_out) else type(held_out))
     if not 0 < pool < len(data.y):
         message = f"`held_out` leaves {pool:,} of {len(data.y):,} rows in the pool. Both need some."
         raise Code.BAD_SHAPE(message)
@@ -203,7 +203,7 @@ def _measuring(spec: Spec, performance: Any) -> Spec:
     text = None if callable(performance) else PERFORMANCE.get(performance, performance)
     try:
         spec = replace(spec, task=spec.target.kind, minimize=text)
-        if spec.objective is None or spec.objective.references():
+        if spec.objective is None or (spec.objective.references() and spec.knows(spec.objective)):
             return spec
     except InputError:
         pass

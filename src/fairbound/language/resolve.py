@@ -150,7 +150,7 @@ class Resolver:
             fix = choices(name, [*(NAMED_FORMS if "PR" in usable else ()), *usable])
             raise NotFound(reference.at, f"There is no measure or function {name!r}. {fix}")
         if name not in usable:
-            raise NotFound(reference.at, f"{name} is not a measure for {target.kind}.")
+            raise NotFound(reference.at, f"{name} is not for {target.kind}. {choices('', usable)}")
         return known[name]
 
     def _classes(self, reference: Reference) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ import msgspec
 from fairbound.core.errors import Code
 from fairbound.records.results import ConstraintResult, GroupCount
 from fairbound.search.performance import Performance
+from fairbound.tasks.problem import Units
 from fairbound.words import number, printable
 
 FORMAT = 2
@@ -35,6 +36,8 @@ class Certificate:
         One result per constraint, in order.
     assumptions : tuple of str
         What the promise rests on, and the data cannot show.
+    units : Units or None
+        Their `column` and `count`, if units were given. One row of each is tested.
     notes : tuple of str
         What a reader should know about the model, such as that it is constant.
     """
@@ -59,6 +62,7 @@ class Certificate:
     columns_withheld: tuple[str, ...] = ()
     performance: Performance | None = None
     notes: tuple[str, ...] = ()
+    units: Units | None = None
     format: int = FORMAT
 
     @property
@@ -74,10 +78,20 @@ class Certificate:
         if len(set(deltas)) > 1:
             chance, which = f"its own delta ({', '.join(deltas)})", "a given constraint"
         subject = "a model that breaks" if self.kind == "fit" else "decisions that break"
+        drawn = "units" if self.units else "rows"
         return (
-            f"If the rows are independent draws from the population, the chance that this "
+            f"If the {drawn} are independent draws from the population, the chance that this "
             f"procedure certifies {subject} {which} on that population is at most {about}{chance}."
         )
+
+    @property
+    def sizes(self) -> str:
+        """The rows, and how they were shared out."""
+        text, count, tested = f"{self.rows:,}", self.rows, self.safety_rows
+        if self.units:
+            count, column = self.units.count, self.units.column
+            text += f", of {count:,} units" + (f" ({column})" if column else "")
+        return text + f": {count - tested:,} to train, {tested:,} to test" * (0 < tested < count)
 
     def to_json(self) -> str:
         """The certificate as versioned JSON, with the same field names."""
@@ -140,9 +154,7 @@ def _table(certificate: Certificate) -> list[str]:
 
 
 def _facts(certificate: Certificate) -> Iterable[tuple[str, str]]:
-    rows, tested = certificate.rows, certificate.safety_rows
-    shares = f": {rows - tested:,} to train, {tested:,} to test" if 0 < tested < rows else ""
-    yield "Rows", f"{rows:,}{shares}"
+    yield "Rows", certificate.sizes
     if certificate.kind == "fit" and not certificate.is_untrained:
         yield "Columns used", ", ".join(_some(certificate.columns_used)) or "none"
         yield "Withheld", ", ".join(_some(certificate.columns_withheld)) or "none"

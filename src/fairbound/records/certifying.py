@@ -23,9 +23,13 @@ from fairbound.tasks.spec import STRATEGIES
 from fairbound.words import finite, versions
 
 _MOST_LEFT_OUT = 20  # Past this many combinations of values, they are counted together.
-_ASSUMPTIONS = (
-    "One row per person, none oversampled, drawn from the population that the model will meet.",
-    "No model, tuning or search saw the test rows before, and this is the only attempt on them.",
+_ROWS = "One row per person, none oversampled, drawn from the population that the model will meet."
+_UNITS = (
+    "The units are drawn from the population that the model will meet. Rates are per unit: each "
+    "counts once, through one of its rows picked at random, however many it has."
+)
+_UNSEEN = (
+    "No model, tuning or search saw the test rows before, and this is the only attempt on them."
 )
 
 
@@ -119,6 +123,7 @@ def _certificate(
         rows=problem.rows,
         safety_rows=rows.size,
         assumptions=tuple(_assumptions(problem)) if results else (),
+        units=problem.units,
         seed=spec.seed,
         fingerprint=rows.seed.fingerprint,
         versions=dict(versions()),
@@ -195,7 +200,7 @@ def _observed(variable: Variable, evidence: Evidence) -> VariableResult:
 
 
 def _assumptions(problem: Problem) -> Iterator[str]:
-    yield from _ASSUMPTIONS
+    yield from (_UNITS if problem.units else _ROWS, _UNSEEN)
     pairs = list(dict.fromkeys(pair for plan in problem.plans for pair in plan.assumed_disjoint))
     for first, second in pairs:
         yield f"No one is in both [{first}] and [{second}]. No row here is."

@@ -34,7 +34,7 @@ def dataset(data: Dataset) -> Dataset:
         name: column.astype(float) if column.dtype in (np.float16, np.float32) else column
         for name, column in data.sensitive.items()
     }
-    return replace(_Dataset(**vars(data)), sensitive=groups)
+    return replace(_Dataset(**vars(data)), sensitive=groups, units=None)
 
 
 def recipe(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound.core.errors import InputError
+from fairbound.core.errors import Code, InputError
 from fairbound.core.split import Split
 from fairbound.data.dataset import Dataset
 from fairbound.records import format1
@@ -31,7 +31,7 @@ class Mismatch(InputError):
 
 
 def _mismatch(message: str) -> Mismatch:
-    return Mismatch("mismatch", message, "X")
+    return Mismatch("mismatch", message)
 
 
 def split_again(model: Any, spec: Spec, data: Dataset) -> Split[Sample]:
@@ -40,6 +40,10 @@ def split_again(model: Any, spec: Spec, data: Dataset) -> Split[Sample]:
     if isinstance(data.X, pd.DataFrame):
         _check_names(model.columns_.names, tuple(data.X.columns))
     try:
+        if isinstance(data.units, str):  # The fit has checked the table, or has named its units.
+            if saved.units and saved.units.column not in getattr(data.X, "columns", ()):
+                raise Code.MISSING_SETTING("It was fitted with `units`. Give them here too.")
+            data = Dataset.of(data, units=saved.units and saved.units.column)
         spec = spec if spec.random_state else replace(spec, random_state=saved.seed)
         split = make_split(spec, format1.dataset(data) if saved.format == 1 else data)
     except InputError as error:

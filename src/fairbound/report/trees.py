@@ -163,7 +163,7 @@ def _tree(model: Any) -> Tree:
     inspection = model.inspect()
     if not model.certificate_.passed:
         raise NoSolutionFound("No solution was found, so there is no tree. See certificate_.")
-    if inspection.tree is None:
+    if not isinstance(inspection.tree, Tree):
         raise Code.BAD_ESTIMATOR(
             f"Only a single scikit-learn decision tree has rules, and this model is a "
             f"{inspection.steps[-1]}. Fit a DecisionTreeClassifier or DecisionTreeRegressor."

@@ -39,7 +39,7 @@ def learn(estimator: Any, training: Sample) -> Family:
     spec, (tuned, untuned) = training.problem.spec, FAMILIES[training.problem.task.kind]
     estimator = seeded(estimator, spec.seed)
     if settings := _kkt_settings(spec.optimizer):
-        return KKTFamily(estimator.fit(training.X, training.y), training, settings)
+        return KKTFamily(estimator.fit(training.X, training.y), training.one_each, settings)
     if not spec.is_tuned:
         return untuned(estimator.fit(training.X, training.y), training)
     return tuned(estimator, training, blind=spec.optimizer == "threshold")
@@ -61,7 +61,7 @@ def _classifier(estimator: Any, training: Sample, *, blind: bool) -> Family:
     if is_tree(estimator) and not blind:
         fitted = estimator.fit(training.X, training.y)
         if is_tree(fitted):  # A search may have swapped the tree for another model.
-            return LeafFamily(fitted, training)
+            return LeafFamily(fitted, training.one_each)
     return ScoreFamily(estimator, training, blind=blind)
 
 

@@ -26,21 +26,28 @@ _MOST_COUNTED = 200_000
 def fit_and_score(
     estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]
 ) -> tuple[Any, Sample, Array]:
-    """Fit the estimator. Also give some rows, and their `scores` by a fit that lacked them."""
-    count = len(training.y)
+    """Fit the estimator. Also give a row of some units, scored by a fit that lacked them."""
+    fitted, counted, scored = _fit_and_score(estimator, training, scores)
+    return fitted, counted.one_each, scored[counted.firsts]
+
+
+def _fit_and_score(
+    estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]
+) -> tuple[Any, Sample, Array]:
+    count, units = len(training.y), len(training.one_each.y)
     if not isinstance(estimator, FrozenEstimator) and _can_split(training):
-        if _bags_trees(estimator):
+        if _bags_trees(estimator) and units == count:
             return _out_of_bag(estimator, training)
         if is_linear(estimator):
             fitted = estimator.fit(training.X, training.y)
             weights = getattr(unwrap(fitted)[1], "coef_", None)
-            if weights is not None and count >= 10 * np.shape(weights)[-1]:  # Too few to overfit.
+            if weights is not None and units >= 10 * np.shape(weights)[-1]:  # Too few to overfit.
                 counted = training.take(slice(_MOST_COUNTED))
                 return fitted, counted, scores(fitted, counted.X)
         held = min(count // 4, _MOST_COUNTED)
         smallest = training.smallest_set()
-        share = 1.0 if smallest is None else training.most_rows(smallest) / count
-        ample = count >= _FEWEST_TO_HOLD_OUT and held * share >= _FEWEST_IN_A_SET
+        share = 1.0 if smallest is None else training.one_each.most_rows(smallest) / count
+        ample = units >= _FEWEST_TO_HOLD_OUT and held * share >= _FEWEST_IN_A_SET
         if ample and _can_split(rest := training.take(slice(held, None))):
             fitted, counted = estimator.fit(rest.X, rest.y), training.take(slice(held))
             return fitted, counted, scores(fitted, counted.X)
@@ -51,13 +58,14 @@ def fit_and_score(
 
 
 def _can_split(training: Sample) -> bool:
-    rarest = training.problem.task.stratum_sizes(training.rows.labels).min()
-    return len(training.y) >= _FEWEST_TO_FOLD and bool(rarest >= _FOLDS)
+    labels = training.rows.labels[training.firsts]
+    rarest = training.problem.task.stratum_sizes(labels).min()
+    return len(labels) >= _FEWEST_TO_FOLD and bool(rarest >= _FOLDS)
 
 
 def _out_of_fold(estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]) -> Array:
-    by_label = np.argsort(training.rows.labels, kind="stable")
-    folds = [np.sort(by_label[start::_FOLDS]) for start in range(_FOLDS)]
+    dealt = training.deal([training.rows.labels], _FOLDS)
+    folds = [np.flatnonzero(dealt == fold) for fold in range(_FOLDS)]
     parts = []
     for fold in folds:
         rest = np.delete(np.arange(len(training.y)), fold)

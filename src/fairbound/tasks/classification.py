@@ -29,8 +29,8 @@ _SAY_WHICH = (
     "Scores need a `threshold`, and chances from which decisions are drawn `randomized=True`."
 )
 _MAKE_CLASSES = (
-    "Band it into classes (in a file, with a condition such as '>= 3'), or use regression "
-    "(SeldonianRegressor)."
+    "Band it into classes (for a file, with a condition such as '>= 3' as `pos_label`), or use "
+    "regression: measures such as Mean_Error, and in Python SeldonianRegressor."
 )
 
 

@@ -11,7 +11,9 @@ from fairbound.checks import as_tuple
 from fairbound.core.errors import Code
 from fairbound.core.evidence import Seed
 from fairbound.core.split import Split
+from fairbound.core.types import Array
 from fairbound.data.dataset import Dataset
+from fairbound.data.repeats import check_repeats
 from fairbound.data.withholding import choose_columns
 from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
@@ -37,18 +39,37 @@ def make_split(spec: Spec, data: Dataset, *, forecast: bool = False) -> Split[Sa
         spec = replace(spec, random_state=_FORECAST_SEEDS.get(identity, spec.seed))
         if forecast:
             _FORECAST_SEEDS[identity] = spec.seed
-    sample = make_sample(spec, data, task, labels)
+    units = data.unit_codes()
+    sample = replace(make_sample(spec, data, task, labels), units=units)
+    if units is not None:
+        sample = replace(sample, problem=sample.problem.with_units(data.units, units))
+        _check_units_are_whole(units, data.safety_rows)
+    elif data.units is not None and sample.problem.plans:
+        check_repeats(data.X, labels, data.sensitive, data.safety_rows)
 
     fraction = spec.safety_fraction if sample.problem.plans else 0.0
-    split = Split.draw(sample, Seed(spec.seed, identity), fraction, data.safety_rows)
+    split = Split.draw(sample, Seed(spec.seed, identity), fraction, data.safety_rows, units)
+    if units is not None:  # Each unit's rows side by side, so that a slice holds whole units.
+        owners = pd.factorize(units[split.candidates])[0]
+        places = np.random.default_rng(spec.seed).permutation(owners.max(initial=0) + 1)[owners]
+        split = replace(split, candidates=split.candidates[np.argsort(places, kind="stable")])
     if not spec.is_tuned and data.safety_rows is None:
         split = replace(split, candidates=np.arange(len(labels)))  # A plain fit keeps their order.
     withheld = data.sensitive if spec.group_blind or spec.optimizer == "threshold" else {}
-    columns = choose_columns(data.X, withheld, split.candidates, as_tuple(spec.drop))
+    ids = data.unit_columns()
+    columns = choose_columns(data.X, withheld, split.candidates, as_tuple(spec.drop), ids)
     tried = split.candidates[:_TRIED_ROWS]
     if len(tried):
         sample.own_values(tried)(labels[tried])  # A faulty measure should raise before training.
     return replace(split, table=replace(sample, columns=columns))
+
+
+def _check_units_are_whole(units: Array, tested: Array | None) -> None:
+    if tested is not None and len(both := np.intersect1d(units[tested], units[~tested])):
+        raise Code.REPEATED_UNITS(
+            f"{len(both):,} of the `units` have rows among both the safety rows and the training "
+            "rows. Put all of a unit's rows on one side."
+        )
 
 
 def _check_target_is_not_a_feature(X: Any, y: "pd.Series[Any]") -> None:

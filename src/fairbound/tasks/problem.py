@@ -1,8 +1,9 @@
 """Join settings and data: resolve every name, and plan every test."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,15 @@ from fairbound.core.tree import Constraint, Group
 from fairbound.core.types import Array
 from fairbound.language.groups import Profiles
 from fairbound.tasks.spec import Spec
-from fairbound.tasks.task import Task
+from fairbound.tasks.task import Task, column_name
+
+
+@dataclass(frozen=True)
+class Units:
+    """What a table has several rows for: the column that names them, and how many there are."""
+
+    column: str | None
+    count: int
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,10 @@ class Problem:
     profiles: Profiles
     constraints: tuple[Constraint, ...]
     objective: Constraint | None
+    units: Units | None = None
+
+    def with_units(self, ids: Any, codes: Array) -> "Problem":
+        return replace(self, units=Units(column_name(ids), int(codes.max()) + 1))
 
     @property
     def rows(self) -> int:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairbound.core.errors import Code
 from fairbound.core.types import Array
-from fairbound.data.dataset import Dataset
+from fairbound.data.dataset import CHECK, Dataset
 from fairbound.data.tables.dialect import PLAIN, Dialect
 from fairbound.data.tables.labels import (
     is_condition,
@@ -59,6 +59,7 @@ class Recipe:
     metadata: Metadata | None = None
     split_by: str | None = None  # "safety" or "split", if a file named the safety rows.
     text: Sequence[str] = ()  # The features that held text.
+    units: str | None = CHECK  # A column, or else as for `fit`.
 
     @classmethod
     def of(
@@ -69,6 +70,7 @@ class Recipe:
         sensitive: Sequence[str] = (),
         metadata: StrPath | None = None,
         dialect: Dialect = PLAIN,
+        units: str | None = CHECK,
     ) -> Recipe:
         """The recipe for these settings. Here `pos_label` is as typed, and may be a condition."""
         if spec.target.reads_numbers and spec.pos_label is not None:
@@ -88,6 +90,7 @@ class Recipe:
             group_blind=spec.group_blind,
             dialect=dialect,
             metadata=toolkit,
+            units=units,
         )
 
     def read(
@@ -103,7 +106,7 @@ class Recipe:
         With `only`, the features are those columns, in that order.
         """
         if (target := self.target) is None:
-            raise Code.MISSING_SETTING("Name the column to predict with `target`.")
+            raise Code.MISSING_SETTING("Name the column to predict with `target`, or `metadata`.")
         if target in self.sensitive:
             raise Code.CONFLICTING_SETTINGS(
                 f"{target!r} is the `target`, so it cannot also be a sensitive column. Measures "
@@ -111,7 +114,7 @@ class Recipe:
             )
         if safety and split:
             raise Code.CONFLICTING_SETTINGS("Give `safety` or `split`, and not both.")
-        unused = [target, *self.drop, *(self.sensitive if self.group_blind else ())]
+        unused = [target, *self.drop, *self._ids, *(self.sensitive if self.group_blind else ())]
         table, named = self._read(path, unused=unused, only=only)
         names = [name for name in only or table.columns if name != target]
         listed = self.metadata and (*self.metadata.features, *self.metadata.sensitive)
@@ -119,7 +122,10 @@ class Recipe:
         text = [name for name in names if name not in drop and table[name].dtype.kind == "O"]
         safety_rows = None if split is None else _saved_split(len(table), split)
         if safety is not None:
-            rows, needed = len(table), [n for n in table if n not in drop or n in self.sensitive]
+            rows, needed = (
+                len(table),
+                [n for n in table if n not in drop or n in [*self.sensitive, *self._ids]],
+            )
             table, named = self._append(table, named, safety, needed, unused)
             safety_rows = np.arange(len(table)) >= rows
 
@@ -134,7 +140,8 @@ class Recipe:
         recipe = replace(
             self, text=text, split_by="safety" if safety else "split" if split else None
         )
-        return Dataset(table[names], y, groups, safety_rows, settings, msgspec.to_builtins(recipe))
+        stored, units = msgspec.to_builtins(recipe), named[self.units] if self._ids else self.units
+        return Dataset(table[names], y, groups, safety_rows, settings, stored, units=units)
 
     def read_decisions(
         self, path: StrPath, predictions: Sequence[str], *, hard: bool, score_label: Any = None
@@ -149,6 +156,8 @@ class Recipe:
                 )
                 options |= {"amounts": [*amounts, *compared], "complete": True}
                 table, counts = count_rows(path, [*labels, *amounts, *predictions], **options)
+                if self._ids:  # A unit's rows must be there to be drawn from.
+                    table, counts = table.loc[table.index.repeat(counts)].reset_index(), None
             else:
                 options |= {"amounts": [*amounts, *predictions], "unused": labels, "only": ()}
                 table = read_cases(path, labels=labels, **options)[1]
@@ -177,7 +186,12 @@ class Recipe:
         blank = pd.Series(0, index=table.index, dtype="int8")
         groups = {name: table.get(name, blank) for name in self.sensitive}
         found = {"y_true": truth, "y_pred": decided, "sensitive_features": groups, "counts": counts}
-        return found | {"pos_label": positive, "score_label": score_label}
+        units = table[self.units] if self._ids else None
+        return found | {"pos_label": positive, "score_label": score_label, "units": units}
+
+    @property
+    def _ids(self) -> list[str]:
+        return [] if self.units is None or self.units == CHECK else [self.units]
 
     @property
     def sensitive(self) -> list[str]:
@@ -205,7 +219,7 @@ class Recipe:
                 "A constraint names a group but not its column, as TPR(F) and MED_MF do. Name it "
                 "with `sensitive`, or write the group in full, as in (TPR | [sex=F])."
             )
-        needed = dict.fromkeys([self.target, *(n or self.sensitive[0] for n in named)])
+        needed = dict.fromkeys([self.target, *(n or self.sensitive[0] for n in named), *self._ids])
         return [name for name in needed if name is not None and name not in self._amounts]
 
     @contextmanager

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairbound.core.errors import Code, InputError
 from fairbound.core.evidence import Rows, Seed
@@ -33,6 +34,7 @@ class Sample:
     rows: Rows
     whole: Any  # Every column, if the user's own measures are to read them.
     columns: Columns | None = None  # Those of `X` that the estimator gets, if not all.
+    units: Array | None = None
 
     def features(self, positions: Array | slice) -> Any:
         X = take(self.X, positions)
@@ -40,7 +42,25 @@ class Sample:
 
     def take(self, positions: Array | slice) -> Sample:
         whole = None if self.whole is None else take(self.whole, positions)
-        return Sample(self.problem, self.features(positions), self.rows.take(positions), whole)
+        units = None if self.units is None else self.units[positions]
+        X, rows = self.features(positions), self.rows.take(positions)
+        return Sample(self.problem, X, rows, whole, units=units)
+
+    @cached_property
+    def firsts(self) -> Array | slice:
+        """The first row of each unit. Among shuffled rows that is a random one, as in the test."""
+        if self.units is None:
+            return slice(None)
+        return np.sort(np.unique(self.units, return_index=True)[1])
+
+    @cached_property
+    def one_each(self) -> Sample:
+        return self if self.units is None else self.take(self.firsts)
+
+    def deal(self, keys: list[Array], folds: int) -> Array:
+        """Each row's fold. Units stay whole, and the last key is spread the most evenly."""
+        dealt = np.argsort(np.lexsort([key[self.firsts] for key in keys])) % folds
+        return dealt if self.units is None else dealt[pd.factorize(self.units)[0]]
 
     @cached_property
     def y(self) -> Array:

@@ -58,7 +58,7 @@ def _normalized(table: Array, classes: Sequence[Any]) -> Array:
     near = np.abs(totals - 1) <= min(_ROUNDED * len(classes), 0.05) + 1e-6
     if table.shape[1] != len(classes) or not ((table >= 0).all() and near.all()):
         raise Code.BAD_VALUE(
-            "With `randomized=True`, `y_pred` must hold probabilities between 0 and 1: that of the "
+            "`y_pred`, with `randomized=True`, must hold probabilities from 0 to 1: that of the "
             f"positive class, or a column for each of {listing(classes)}, summing to 1."
         )
     return np.asarray(table / totals)

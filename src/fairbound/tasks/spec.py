@@ -144,6 +144,11 @@ class Spec:
         given = {"pos_label": self.pos_label, "randomized": bool(self.randomized)}
         return task(limits=check_range(self.y_range), measures=own, **given)
 
+    def knows(self, statement: Statement) -> bool:
+        """Whether every measure in a statement exists."""
+        known = {*MEASURES, *self.target.measures}
+        return all(reference.name in known for reference in statement.references())
+
     @property
     def is_tuned(self) -> bool:
         """Whether more is asked for than the estimator's own rule."""

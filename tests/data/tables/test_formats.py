@@ -11,6 +11,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from refusals import refused
 
 from fairbound.tables import Dialect, read_table
 
@@ -61,7 +62,7 @@ def test_text_as_people_save_it(saved, way):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
 def test_other_encodings_are_asked_for_not_guessed(saved, encoding):
     path = saved(CLEAN.encode(encoding))
-    with pytest.raises(ValueError, match="encoding option"):
+    with refused("unreadable-file", "encoding"):
         check(path)
     check(path, dialect=Dialect(encoding=encoding))
 
@@ -194,7 +195,7 @@ def test_workbook_with_two_tables_needs_the_sheet(tmp_path):
     with pd.ExcelWriter(path := tmp_path / "book.xlsx") as book:
         EXPECTED[:1].to_excel(book, sheet_name="April", index=False)
         EXPECTED.to_excel(book, sheet_name="May", index=False)
-    with pytest.raises(ValueError, match=r"sheet option.*'April', 'May'"):
+    with refused("unreadable-file", "sheet", "'April', 'May'"):
         check(path)
     check(path, dialect=Dialect(sheet="may"))
 

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from refusals import refused
 
 from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.tables import read_table
@@ -33,17 +34,17 @@ def test_roles(metadata):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"regime": "reinforcement_learning"}, "supervised_learning"),
+        ({"regime": "reinforcement_learning"}, "regime"),
         ({"sub_regime": ["ranking"]}, "sub_regime"),
-        ({"all_col_names": None}, "list of column names"),
+        ({"all_col_names": None}, "all_col_names"),
         ({"all_col_names": ["F", "F", "repaid"]}, "repeats 'F'"),
-        ({"label_col_names": []}, "one column"),
+        ({"label_col_names": []}, "label_col_names"),
         ({"sensitive_col_names": ["M"]}, "lacks 'M'"),
         ({"feature_col_names": ["repaid"]}, "label 'repaid'"),
     ],
 )
 def test_bad_metadata_is_refused(metadata, changes, message):
-    with pytest.raises(ValueError, match=message):
+    with refused("unreadable-file", "metadata", message):
         read_metadata(metadata(**changes))
 
 

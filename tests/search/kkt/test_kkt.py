@@ -324,7 +324,7 @@ def test_multipliers_for_each_constraint():
     figure = history.plot()
     assert [text.get_text() for text in figure.legends[0].texts] == [PARITY, "FPR <= 0.5", "Kept"]
     assert (figure.axes[1].lines[1].get_ydata() == history.constraint[:, 1]).all()
-    with refused("bad-setting", naming="2 multipliers"):
+    with refused("bad-setting", parameter="multipliers"):
         fit(TREE, optimizer=settings)
 
 

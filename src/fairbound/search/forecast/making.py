@@ -34,8 +34,10 @@ _HANDFUL = 10
 _RULED_OUT = 0.01  # Under this chance, what a pass would be worth is not forecast.
 
 
-def make_forecast(training: Sample, learn: Callable[[Sample], Family], mask: Array) -> Forecast:
-    """Rehearse the fit as it stands, and ask its model about other limits and sizes."""
+def make_forecast(
+    training: Sample, learn: Callable[[Sample], Family], mask: Array, size: int
+) -> Forecast:
+    """Rehearse the fit, whose test has `size` rows, and ask about other limits and sizes."""
     plans, objective = training.problem.plans, training.problem.objective
     if not plans or objective is None:
         message = "A forecast needs `constraints`, such as 'demographic_parity(sex) <= 0.1'."
@@ -44,7 +46,7 @@ def make_forecast(training: Sample, learn: Callable[[Sample], Family], mask: Arr
         note = f"The {training.rows.size:,} training rows are too few, or nearly all of one class."
         return Forecast(0.0, objective.text, len(mask), mask, notes=(note,))
 
-    forecaster = _Forecaster(training, learn, int(mask.sum()))
+    forecaster = _Forecaster(training, learn, size)
     by_rows = search_rows(forecaster.now, lambda rows: forecaster.foresee(plans, rows))
     return Forecast(
         forecaster.now.chance,
@@ -57,7 +59,7 @@ def make_forecast(training: Sample, learn: Callable[[Sample], Family], mask: Arr
         rows_needed=next((s.rows for s in by_rows if s.chance >= LIKELY), None),
         constraints=tuple(map(forecaster.vary_limit, plans[:_MOST_CURVES])),
         by_rows=by_rows,
-        notes=tuple(_notes(training)),
+        notes=tuple(_notes(training.one_each)),
     )
 
 
@@ -68,7 +70,8 @@ class _Forecaster:
         self.problem, self.size, self.family = training.problem, size, learn(training)
         self.rehearsal = Rehearsal(training, learn, size)
         self._plain = self.family.propose(Goal.of(self.problem, size, ())).candidates[0].objective
-        self._rows, self._reading = training.rows, self.family.reader.read(training.X)
+        self._rows = training.one_each.rows
+        self._reading = self.family.reader.read(training.one_each.X)
         self.now = self.foresee(self.problem.plans, chance=self.rehearsal.chance)
 
     def foresee(

@@ -36,7 +36,7 @@ class _Fold(NamedTuple):
 
 def can_rehearse(training: Sample) -> bool:
     """Whether every fold leaves something to learn from."""
-    labels = training.rows.labels
+    labels = training.one_each.rows.labels
     return len(labels) >= 2 * _FOLDS and training.problem.task.can_learn(labels, each=2)
 
 
@@ -79,9 +79,9 @@ class Rehearsal:
 def _deal(training: Sample) -> Iterator[Split[Sample]]:
     """The folds, with every group and class spread evenly."""
     keys = [*training.membership().T, training.problem.task.strata(training.rows.labels)]
-    folds = np.argsort(np.lexsort(keys)) % _FOLDS
+    folds, firsts = training.deal(keys, _FOLDS), np.arange(len(training.y))[training.firsts]
     for held in (folds == fold for fold in range(_FOLDS)):
-        yield Split(training, training.rows.seed, np.flatnonzero(~held), np.flatnonzero(held))
+        yield Split(training, training.rows.seed, np.flatnonzero(~held), firsts[held[firsts]])
 
 
 def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal) -> _Fold:
@@ -101,7 +101,9 @@ def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal
     # A set that this fold lacks could have any mean that the rule allows.
     middle = np.nan_to_num(predictor.limits / 2).sum(axis=1, keepdims=True)
     moments = moments._replace(mean=np.where(moments.share > 0, moments.mean, middle))
-    prediction = predictor.predict(moments, rows=goal.safety_size, seen=fold.table.rows.size)
+    prediction = predictor.predict(
+        moments, rows=goal.safety_size, seen=fold.table.one_each.rows.size
+    )
     error *= (fold.tested.size / goal.safety_size) ** 0.5
     plain = SafetyTest(held_out.evidence(proposal.plain), problem.spec.bound)
     objectives = performance.plain, performance.constant, error

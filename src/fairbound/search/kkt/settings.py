@@ -67,7 +67,7 @@ class KKT:
         given = _numbers(self.multipliers)
         if given.ndim and len(given) != constraints:
             raise Code.BAD_SETTING(
-                f"KKT has {len(given)} multipliers for {constraints} constraint(s). Give one "
+                f"KKT has {len(given)} `multipliers` for {constraints} constraint(s). Give one "
                 "number for all, or one for each."
             )
         return np.full(constraints, given)
@@ -80,13 +80,13 @@ class KKT:
         start = _numbers(self.start(shown.copy()) if callable(self.start) else self.start)
         if np.isnan(start).any() or start.shape not in ((), shown.shape):
             raise Code.BAD_SETTING(
-                f"KKT's start must be one finite number, or an array of them with shape "
+                f"KKT's `start` must be one finite number, or an array of them with shape "
                 f"{shown.shape}; got {start!r}. A function, start=lambda fitted: ..., is given "
                 "the fitted values in that shape."
             )
         if probabilities and not 0 <= start.min() <= start.max() <= 1:
             raise Code.BAD_SETTING(
-                f"KKT's start holds this model's leaf probabilities, and runs from "
+                f"KKT's `start` holds this model's leaf probabilities, and runs from "
                 f"{start.min():g} to {start.max():g}. Keep it between 0 and 1."
             )
         return np.full(shown.shape, start).reshape(fitted.shape)
