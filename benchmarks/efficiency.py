@@ -20,7 +20,7 @@ def trial(randomized, model, constraint, rows, number, **options):
     began = time.process_time()
     with warnings.catch_warnings(action="ignore"):
         returned = classifier.fit(
-            drawn.X, drawn.y, sensitive_features=drawn.groups
+            drawn.X, drawn.y, sensitive_features=drawn.groups, units=None
         ).certificate_.passed
     seconds = time.process_time() - began
     majority = accuracy = gpa.accuracy(np.zeros(len(held_out.y)), held_out)

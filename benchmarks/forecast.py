@@ -72,7 +72,7 @@ def run(method, setting, trial):
         model = SeldonianClassifier(inner, constraint, randomized=setting.randomized, pos_label=1)
     began = time.process_time()
     with warnings.catch_warnings(action="ignore"):
-        result = getattr(model, method)(X, y, sensitive_features={"sex": sex})
+        result = getattr(model, method)(X, y, units=None, sensitive_features={"sex": sex})
     return result, time.process_time() - began
 
 

@@ -35,8 +35,6 @@ def test_thousands_marked_by_points_stay_thousands_in_a_later_file(cli):
     table.assign(y=(incomes > 500_000) * 1).to_csv("all.tsv", sep="\t", index=False)
     table.assign(z=1)[incomes < 10**6].to_csv("low.tsv", sep="\t", index=False)
     fit = 'fit all.tsv --target y --constraint "ERR <= 0.1" --model tree --out m'
-    refused = cli(fit)
-    assert (refused.status, "--decimal" in refused.err) == (2, True)
-    assert cli(f"{fit} --decimal ,").status == cli("predict m low.tsv --out out.csv").status == 0
+    assert cli(fit).status == cli("predict m low.tsv --out out.csv").status == 0
     right = pd.read_csv("out.csv").prediction == (incomes[incomes < 10**6] > 500_000)
     assert right.mean() > 0.98

@@ -71,7 +71,7 @@ def test_labels_come_back_exactly_except_on_a_terminal(cli, loans, monkeypatch):
     assert cli(line, "--constraint", "gap(ERR, sex) <= 0.2").status == 0
     result = read(cli("predict m loans.csv --scores").out)
     assert [*result][:-1] == [f"{kind}_{x}" for kind in ("score", "chance") for x in labels]
-    assert (result["prediction"] == loans["repaid"]).mean() > 0.9
+    assert (result["prediction"] == loans["repaid"].replace("=1+1", "'=1+1")).mean() > 0.9
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     assert "\x1b" not in cli("predict m loans.csv --scores").out
 

@@ -90,10 +90,10 @@ def test_names_are_neither_markup_nor_escapes(cli, loans):
 
 
 def test_warnings_are_plain_and_shown_once(fit, loans):
-    loans.loc[0, "job"] = "Chef"
+    loans["income"] = loans["income"].astype(str).mask(loans.index < 9, "Exempt")
     loans.to_csv("loans.csv", index=False)
     run = fit()
-    assert run.err.count("Warning: In column 'job'") == 1
+    assert run.err.count("Warning: Among the numbers of column 'income'") == 1
     assert ".py" not in run.err
 
 

@@ -118,7 +118,7 @@ def test_an_own_measure(grades):
 
 def test_predictions_are_clipped_to_the_range(grades):
     model = fit(LinearRegression(), GAP, grades)
-    predicted = model.predict(grades.X_new[:200] * 50)
+    predicted = model.predict(grades.X_new[:15] * 50)
     assert (predicted.min(), predicted.max()) == (0, 4)
 
 

@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from scipy import sparse
 
 from fairbound import SeldonianClassifier, SeldonianRegressor
@@ -77,10 +78,10 @@ def test_values_read_back_from_text_mean_the_same(fitted):
     np.testing.assert_array_equal(model.decision_function(read), model.decision_function(X))
 
 
-@pytest.mark.parametrize(("column", "held"), [("ratio", "numbers"), ("opened", "dates")])
-def test_text_in_a_column_that_had_none_is_named(column, held, fitted):
+@pytest.mark.parametrize("column", ["ratio", "opened"])
+def test_text_in_a_column_that_had_none_is_named(column, fitted):
     model, X, _ = fitted
-    with pytest.raises(ValueError, match=f"'{column}' held {held} in training"):
+    with refused("bad-value", naming=f"column '{column}'"):
         model.predict(X.assign(**{column: "many"}))
 
 
@@ -93,7 +94,7 @@ def test_the_default_regressor_takes_the_same_table():
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_many_valued_category_is_learned(classes):
     rng = np.random.default_rng(0)
-    town = rng.integers(400, size=9000)
+    town = rng.integers(280, size=9000)
     X = pd.DataFrame({"sex": rng.choice(["F", "M"], 9000), "town": town.astype(str)})
     y = np.array(list("abc"))[town % classes]
     model = SeldonianClassifier(named_model("tree"), "gap(ERR, sex) <= 0.1").fit(X[:8000], y[:8000])
@@ -102,7 +103,7 @@ def test_a_many_valued_category_is_learned(classes):
 
 def test_a_rows_own_label_stays_out_of_its_encoding():
     rng = np.random.default_rng(0)
-    X, y = pd.DataFrame({"town": rng.integers(1000, size=4000).astype(str)}), rng.random(4000)
+    X, y = pd.DataFrame({"town": rng.integers(600, size=4000).astype(str)}), rng.random(4000)
     encoder = TableEncoder()
     assert abs(np.corrcoef(encoder.fit_transform(X, y).iloc[:, 0], y)[0, 1]) < 0.07
     assert np.corrcoef(encoder.transform(X).iloc[:, 0], y)[0, 1] > 0.3

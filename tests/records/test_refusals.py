@@ -81,7 +81,7 @@ def test_other_files_are_not_models(path):
         ("certificate.json", b'"delta": 0.05', b'"delta": 0.01', "altered"),
         ("model.skops", b"<= 0.3", b"<= 0.1", "altered"),
         ("manifest.json", b'"numpy": "', b'"numpy": "9', "altered"),
-        ("manifest.json", b'"format": 1', b'"format": 2', ["format 2", "Upgrade"]),
+        ("manifest.json", b'"format": 2', b'"format": 3', ["format 3", "Upgrade"]),
     ],
 )
 def test_edited_files(tree, path, member, old, new, naming):

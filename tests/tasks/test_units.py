@@ -31,6 +31,14 @@ def visits(count=1500, seed=0):
     return table.assign(y=table.a + rng.normal(size=len(table)) > 0)
 
 
+def patients(count=200, each=15):
+    """Some traits stay, and readings and the outcome change."""
+    table = people(count).round(1).assign(id=range(count), smoker=lambda t: t.a * t.b > 0)
+    table = table.loc[table.index.repeat(each)].reset_index(drop=True)
+    readings = people(len(table), seed=1)
+    return table.assign(pulse=readings.a, sugar=readings.b, y=readings.y)
+
+
 def model(constraints=PARITY, **settings):
     return SeldonianClassifier(LogisticRegression(), constraints, **settings)
 
@@ -126,13 +134,19 @@ REPEATED = {
     "visits by number": lambda: visits().assign(person=lambda t: t.person.factorize()[0]),
     "visits without ids": lambda: pd.concat([people().assign(visit=v, w=v % 2) for v in range(3)]),
     "many visits, shuffled": lambda: visits(60_000).sample(frac=1, random_state=0),
+    "ids that hold the group": lambda: patients().assign(id=lambda t: t.sex + t.id.astype(str)),
+    "a group with slips": lambda: patients().assign(
+        sex=lambda t: t.sex.mask(t.index % 99 == 0, "F")
+    ),
+    "ids in the index": lambda: patients().set_index("id"),
+    "few people": lambda: patients(30, 100),
     "coarse and appended": lambda: pd.concat([people(3000).round()] * 2),
 }
 
 
 @pytest.mark.parametrize("name", REPEATED)
 def test_repeated_people_are_refused_with_both_ways_on(name):
-    table = REPEATED[name]().reset_index(drop=True)
+    table = REPEATED[name]()
     with refused("repeated-units", "units", "`units=None`"):
         check(table)
     check(table, units=None)
@@ -142,6 +156,10 @@ def test_repeated_people_are_refused_with_both_ways_on(name):
 def test_the_refusal_names_the_column_and_needs_no_group_or_frame():
     with refused("repeated-units", naming="'person'"):
         check(visits())
+    with refused("repeated-units", naming="'id'"):
+        check(patients(), "ERR <= 0.3")
+    with refused("repeated-units"):
+        audit(None, patients().y, X=patients(), constraints=PARITY, units="check")
     table = pd.concat([people()] * 3)
     for X in (table[list("abc")].to_numpy(), sparse.csr_array(table[list("abc")])):
         with refused("repeated-units"):
@@ -220,3 +238,16 @@ def test_the_command_line_takes_units_in_every_command(tmp_path, capsys, monkeyp
     assert main(["audit", "t.csv", *asked]) == 0
     expected = audit(None, table.y, X=table, constraints=PARITY, units="person")
     assert f'"estimate": {expected.constraints[0].estimate}' in capsys.readouterr().out
+
+
+def test_no_part_of_adult_is_refused(adult):
+    for seed in range(24):
+        X = adult.X.sample([1000, 2000, 5000, 10_000][seed % 4], random_state=seed)
+        check(X.assign(y=adult.y), f"gap(ERR, {'race' if seed % 3 == 0 else 'sex'}) <= 0.1")
+
+
+def test_a_fit_on_two_sorted_runs_draws_its_seed_and_verifies():
+    x = np.arange(130) >= 120
+    first, second = (model("PR <= 0.5").fit(x[:, None], x) for _ in range(2))
+    assert first.certificate_.seed != second.certificate_.seed
+    assert verify(first, x[:, None], x).passed

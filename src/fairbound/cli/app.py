@@ -11,7 +11,7 @@ from fairbound.cli.console import say
 from fairbound.cli.options import option
 
 Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A table: CSV, TSV, Parquet, Excel or gzipped text.")
+    Path, typer.Argument(metavar="DATA", help="A table: CSV, Parquet, Excel, Stata and others.")
 ]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 

@@ -3,9 +3,12 @@
 import functools
 import inspect
 import os
+import signal
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import is_dataclass
 from typing import Any, get_args
 
@@ -71,9 +74,34 @@ def _fields(group: Any) -> Iterator[inspect.Parameter]:
         yield parameter
 
 
+@contextmanager
+def _ending_cleanly() -> Iterator[None]:
+    """Let a request to terminate unwind the stack, which removes half-written files."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    received = []
+
+    def stop(number: int, frame: Any) -> None:
+        received.append(number)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        signal.signal(number, stop)
+    try:
+        yield
+    except KeyboardInterrupt:
+        sys.exit(128 + (received[0] if received else signal.SIGINT))
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
+
+
 def _status(work: Callable[[], int]) -> int:
     try:
-        with plain_warnings():
+        with plain_warnings(), _ending_cleanly():
             status = work()
         sys.stdout.flush()
     except BrokenPipeError:

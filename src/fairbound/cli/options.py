@@ -48,8 +48,8 @@ class Question:
         option(
             "--unit",
             "COL",
-            "The column that names each person, where some have several rows. Or none, to take "
-            "every row as independent, unchecked.",
+            "The column that names each person, where some have several rows. A fit refuses a "
+            "table that seems to need it, unless this is none.",
         ),
     ] = None
     delta: Annotated[
@@ -120,6 +120,10 @@ class Training:
     drop: Annotated[
         list[str] | None,
         option("--drop", "COL", "Leave a column out. The split stays as it is. Repeatable."),
+    ] = None
+    allow: Annotated[
+        list[str] | None,
+        option("--allow", "COL", "Use a column that would be withheld by default. Repeatable."),
     ] = None
     group_blind: Annotated[
         bool,

@@ -21,9 +21,11 @@ from fairbound.data.frames import (
     as_features,
     as_sensitive,
     check_aligned,
+    factorize,
     look_up_columns,
     take,
 )
+from fairbound.data.values.columns import Field
 from fairbound.words import choices
 
 CHECK = "check"
@@ -62,6 +64,8 @@ class Dataset:
     recipe: Mapping[str, Any] | None = None  # How a file was read, as a model stores it.
     known: Sequence[str] = ()  # The columns that a constraint could have named.
     units: Any = CHECK
+    # How a file wrote its columns. None for a model from before there were schemas.
+    fields: Mapping[Any, Field] | None = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -127,7 +131,12 @@ class Dataset:
     def identity(self, labels: Array) -> str:
         """A fingerprint of the values. Which columns are groups, or dropped, plays no part."""
         own = self.X.columns if isinstance(self.X, pd.DataFrame) else ()
-        apart = [column for name, column in self.sensitive.items() if name not in own]
+        apart = [
+            column
+            for name, column in self.sensitive.items()
+            if name not in own
+            or not (self.recipe or np.array_equal(factorize(column)[0], factorize(self.X[name])[0]))
+        ]
         return fingerprint(self.X, labels, apart)
 
     def take(self, positions: Any) -> Dataset:

@@ -171,3 +171,10 @@ def take(X: Any, positions: Array | slice) -> Any:
     if isinstance(X, np.ndarray) and not isinstance(positions, slice):
         return X.take(positions, axis=0)
     return X[positions]
+
+
+def plain(value: Any) -> Any:
+    """A category as a number, or as text without spaces at its ends."""
+    value = value.item() if isinstance(value, np.generic) else value
+    finite = isinstance(value, int) or (isinstance(value, float) and np.isfinite(value))
+    return value if finite else str(value).strip()

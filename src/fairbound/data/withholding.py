@@ -11,6 +11,7 @@ from scipy import sparse
 from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.recodings import find_recodings
+from fairbound.data.values.schema import Schema
 from fairbound.words import choices, listing
 
 
@@ -22,6 +23,11 @@ class Columns:
     used: tuple[int, ...]
     framed: bool
     dropped: tuple[int, ...] = ()
+    schema: Schema | None = None  # Of the columns that are used, for a frame.
+
+    def features(self, X: Any) -> Any:
+        """What the estimator gets for some of the rows that it was fitted and tested on."""
+        return self.select(X) if self.schema is None else self.schema.code(self.select(X))
 
     def labels(self, *, used: bool) -> tuple[str, ...]:
         withheld = sorted(set(range(len(self.names))) - {*self.used, *self.dropped})

@@ -15,6 +15,7 @@ from fairbound.core.types import Array, Limits
 from fairbound.data.coding import in_own_precision
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import as_column, row_count, take
+from fairbound.data.repeats import check_repeats
 from fairbound.language.measures import MEASURES, Measure
 from fairbound.language.syntax import error_at
 from fairbound.records.certificate import Certificate
@@ -89,6 +90,7 @@ def audit(
         that was counted beforehand. These are not weights.
     units : array of ids, or the name of a column of `X`, optional
         Whose row each is, where a person has several. One random row of each is tested.
+        "check" searches `X` for repeated people, as `fit` does.
     random_state : int
         Seeds the shuffle, together with the data.
 
@@ -138,6 +140,10 @@ def audit(
         raise Code.CONFLICTING_SETTINGS(message)
     sample = make_sample(spec, data, task, labels, repeats)
     spec.check_meaning(task.classes)
+    if isinstance(data.units, str):
+        if data.X is None:
+            raise Code.MISSING_SETTING("`units='check'` needs the people's columns, as `X`.")
+        check_repeats(data.X, outputs if outputs.ndim == 1 else labels, data.sensitive, None)
     if (owners := data.unit_codes()) is not None:
         if repeats is not None:
             raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")
@@ -153,7 +159,7 @@ def _one_row_each(
     sample: Sample, outputs: Array, data: Dataset, units: Array
 ) -> tuple[Sample, Array]:
     spec, rows = sample.problem.spec, sample.rows
-    table = np.column_stack([rows.profiles, rows.labels, outputs])
+    table = np.column_stack([rows.profiles, rows.labels, outputs, *sample.own(outputs).values()])
     picked, predictable = audited_rows(table, units, spec.seed)
     if predictable and spec.random_state == 0:  # So simple a table cannot seed a real draw.
         spec = replace(spec, random_state=None)

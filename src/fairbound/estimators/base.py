@@ -26,7 +26,8 @@ from fairbound.models.guards import (
 )
 from fairbound.models.named import ready_model
 from fairbound.models.tree import Tree, has_tree
-from fairbound.models.wrapping import has_frozen_model, unwrap
+from fairbound.models.wrapping import has_frozen_model, takes_raw_tables, unwrap
+from fairbound.records import format1
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify, untrained_certificate
 from fairbound.records.verifying import split_again
@@ -135,7 +136,8 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         """Predict how `fit` would go, from the candidate rows alone, without spending the promise.
 
         That holds only while the split stays the same. The arguments are those of `fit`; pass the
-        forecast's `safety_rows` on whenever the table's columns or rows change.
+        forecast's `safety_rows` on whenever the table's columns or rows change. Give `units` here
+        too: adding them later changes the split.
         """
         split = self._split(Dataset.of(X, y, **roles), forecast=True)
         mask = np.bincount(split.candidates, minlength=split.table.problem.rows) == 0
@@ -175,7 +177,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         spec, inner = self._spec(), self._inner()
         check_estimator(inner, self._task.estimator_type)
         check_optimizer(spec.optimizer, inner)
-        split = make_split(spec, data, forecast=forecast)
+        split = make_split(spec, data, raw=takes_raw_tables(inner), forecast=forecast)
         sample = split.table
         spec.check_meaning(sample.problem.task.classes)
         assert sample.columns is not None
@@ -226,6 +228,8 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         if not self.certificate_.passed:
             raise NoSolutionFound(_why_not(self.certificate_))
         X = self.columns_.select(as_features(X), owner=type(self).__name__)
+        schema = self.columns_.schema
+        X = schema.later(X) if schema else format1.features(self, X)
         if (rows := row_count(X)) <= _BLOCK:
             return method(self.rule_, self.reader_.read(X))
         blocks = (take(X, slice(start, start + _BLOCK)) for start in range(0, rows, _BLOCK))

@@ -52,6 +52,8 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         Whether sensitive columns of X, and columns that recode them, are kept from the estimator.
     drop : list of column names or positions
         Columns of X to keep from the estimator. The table's identity and split stay as they are.
+    allow : list of column names
+        Columns never to withhold as identifiers or free text.
     measures : dict of Measure, optional
         Your own measures, by the names that `constraints` and `minimize` use.
     random_state : int
@@ -98,6 +100,7 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         safety_test: str = Spec.safety_test,
         group_blind: bool = Spec.group_blind,
         drop: Any = Spec.drop,
+        allow: Any = Spec.allow,
         measures: Mapping[str, Measure] | None = None,
         random_state: int | None = Spec.random_state,
     ) -> None:
@@ -114,6 +117,7 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         self.safety_test = safety_test
         self.group_blind = group_blind
         self.drop = drop
+        self.allow = allow
         self.measures = measures
         self.random_state = random_state
 

@@ -11,12 +11,11 @@ import pandas as pd
 
 from fairbound.core.errors import Code, InputError
 from fairbound.data.dataset import Dataset
-from fairbound.data.tables.dialect import Dialect
-from fairbound.data.tables.labels import numbers_from
 from fairbound.data.tables.metadata import read_metadata
-from fairbound.data.tables.reading import read_table
-from fairbound.data.tables.text import StrPath
-from fairbound.models.encoding import TableEncoder
+from fairbound.data.tables.reading import read_cases, read_table
+from fairbound.data.values.columns import Field
+from fairbound.data.values.dialect import Dialect
+from fairbound.data.values.text import StrPath
 from fairbound.records import format1
 from fairbound.records.verifying import Mismatch
 from fairbound.tasks.recipe import Recipe
@@ -30,34 +29,38 @@ _ANOTHER_TABLE = "This is not the table that the model was fitted on"
 def read_for_predict(
     model: Any, path: StrPath, *, metadata: StrPath | None = None, **dialect: Any
 ) -> pd.DataFrame:
-    """A model's columns in a file, each of the kind that it had in training.
+    """A model's columns in a file, each read as it was in training.
 
     Further arguments are fields of `Dialect`. What a cell means carries over from the fit, and how
-    that file was saved does not. Categories that training never saw get a warning.
+    that file was saved does not. Categories that the model does not know get a warning.
     """
-    recipe, columns, encoder = _recipe(model), model.columns_, _encoder(model)
+    recipe, columns, schema = _recipe(model), model.columns_, model.columns_.schema
     dialect["missing"] = (*recipe.dialect.missing, *dialect.get("missing", ()))
-    meanings = {name: getattr(recipe.dialect, name) for name in _MEANINGS}
+    meanings = {} if schema else {name: getattr(recipe.dialect, name) for name in _MEANINGS}
     options: dict[str, Any] = {"metadata": metadata, "dialect": Dialect(**meanings | dialect)}
     if not columns.framed:
         return read_table(path, **options)
-    used, categories = columns.labels(used=True), encoder.text_categories() if encoder else {}
-    text = [name for name in used if name in recipe.text or name in categories]
-    # To a model fitted in Python, "?" may be a category, and dates are not days.
-    written = encoder.unparsed() if encoder and not hasattr(model, "recipe_") else []
-    X = read_table(path, only=used, text=text, verbatim=written, **options)
-    if hasattr(model, "recipe_"):
-        X = X.assign(**{name: numbers_from(X[name]) for name in used if name not in text})
+    if schema is None:
+        X = format1.read_later(model, path, **options)
+    else:
+        X = read_cases(path, only=(), fields=_fields(model), **options)[0]
+    X = columns.select(X.rename(columns={str(name): name for name in columns.names}))
     if len(X) > _FEW_ROWS and len(empty := X.columns[X.isna().all()]):
         warnings.warn(f"The model uses {listing(empty)}, which no row has filled.", stacklevel=2)
-    for name, known in categories.items():
-        if name in X and len(unseen := X[name][~X[name].isin(known)].dropna()):
-            warnings.warn(
-                f"Column {name!r} has values that training never saw, in {len(unseen):,} of "
-                f"{len(X):,} rows: {listing(unseen.unique(), most=5)}. They count as missing.",
-                stacklevel=2,
-            )
-    return X.rename(columns={str(name): name for name in columns.names})
+    for name, unknown in schema.unknown(X) if schema else ():
+        warnings.warn(
+            f"Column {name!r} has values that training seldom or never saw, in {len(unknown):,} of "
+            f"{len(X):,} rows: {listing(unknown.unique(), most=5)}. They count as missing.",
+            stacklevel=2,
+        )
+    return pd.DataFrame(X)
+
+
+def _fields(model: Any) -> dict[str, Field]:
+    schema = model.columns_.schema
+    return dict(
+        zip(model.columns_.labels(used=True), schema.fields if schema else (), strict=False)
+    )
 
 
 def read_for_verify(
@@ -86,7 +89,7 @@ def read_for_verify(
     recipe = replace(recipe, dialect=replace(recipe.dialect, **dialect), metadata=toolkit)
     recipe = replace(recipe, units=units or recipe.units)
     if model.columns_.framed and not hasattr(model, "recipe_"):
-        options["only"] = list(map(str, names))
+        options |= {"only": list(map(str, names)), "fields": _fields(model)}
     try:
         old = model.certificate_.format == 1
         data = format1.read(model, recipe, path, **options) if old else recipe.read(path, **options)
@@ -111,8 +114,3 @@ def _recipe(model: Any) -> Recipe:
     texts, numbers = [s.text for s in spec.everything], spec.target.reads_numbers
     units = model.certificate_.units and model.certificate_.units.column
     return Recipe(texts=texts, target=model.certificate_.target, numbers=numbers, units=units)
-
-
-def _encoder(model: Any) -> TableEncoder | None:
-    encoder = getattr(getattr(model, "estimator_", None), "named_steps", {}).get("encode")
-    return encoder if isinstance(encoder, TableEncoder) else None

@@ -61,6 +61,7 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         safety_test: str = Spec.safety_test,
         group_blind: bool = Spec.group_blind,
         drop: Any = Spec.drop,
+        allow: Any = Spec.allow,
         measures: Mapping[str, Measure] | None = None,
         random_state: int | None = Spec.random_state,
     ) -> None:
@@ -76,6 +77,7 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         self.safety_test = safety_test
         self.group_blind = group_blind
         self.drop = drop
+        self.allow = allow
         self.measures = measures
         self.random_state = random_state
 

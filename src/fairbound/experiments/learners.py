@@ -16,7 +16,7 @@ from fairbound.experiments.reductions import Reduction
 from fairbound.experiments.results import BASELINE
 
 # These say what the problem is, so no model has its own.
-_SHARED = ("pos_label", "y_range", "measures", "drop")
+_SHARED = ("pos_label", "y_range", "measures", "drop", "allow")
 _METHOD = {f.name for f in fields(Spec)} - {*_SHARED, "constraints", "delta", "random_state"}
 _DUMMIES = {
     "classification": {

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from fairbound.core.errors import Code
 from fairbound.core.types import Array
-from fairbound.data.frames import factorize
+from fairbound.data.frames import factorize, plain
+from fairbound.data.values.columns import FEWEST_ROWS
 from fairbound.language.groups import as_number
 
 _MOST_CATEGORIES = 250  # Histogram boosting takes no more than 255.
@@ -20,7 +21,7 @@ _NUMBERS = ("decimal", "integer", "floating", "mixed-integer-float")
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Encode the text columns of a table. Unseen categories count as missing.
+    """Encode the text columns of a table. A category that under five rows held counts as missing.
 
     A column with more categories than the encoding can hold is replaced by the target's smoothed
     mean for each category, where a target is given. Otherwise its commonest are kept.
@@ -35,8 +36,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     Examples
     --------
-    >>> table = pd.DataFrame({"job": ["chef", "pilot", None], "age": [30, None, 50]})
-    >>> TableEncoder(one_hot=True).fit_transform(table)
+    >>> table = pd.DataFrame({"job": ["chef", "pilot", None] * 5, "age": [30, None, 50] * 5})
+    >>> TableEncoder(one_hot=True).fit_transform(table)[:3]
        job=chef  job=pilot   age
     0       1.0        0.0  30.0
     1       0.0        1.0  40.0
@@ -96,26 +97,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 encoded |= self._from_codes(index, self._codes(index, *factorize(column)))
         return pd.DataFrame(encoded, index=table.index)
 
-    def text_categories(self) -> dict[str, list[Any]]:
-        """The categories of each column of few text values."""
-        few = {i: known for i, known in self.categories_.items() if i not in self.encoders_}
-        return {self.columns_[i]: v for i, v in few.items() if all(isinstance(x, str) for x in v)}
-
-    def unparsed(self) -> list[str]:
-        """The columns that held text or dates."""
-        text = [
-            i for i, known in self.categories_.items() if any(isinstance(v, str) for v in known)
-        ]
-        return [self.columns_[index] for index in (*text, *self.dates_)]
-
     def _fit_categories(self, index: int, codes: Array, values: Any, y: Any) -> dict[str, Any]:
         counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]
-        kept, many = np.argsort(-counts, kind="stable"), len(values) > self.most
-        if many:  # A category seen once says nothing, and may be a name or an account number.
-            kept = kept[counts[kept] > 1]
-            if y is None:
-                kept = kept[: self.most]
-        self.categories_[index] = sorted(dict.fromkeys(map(_plain, values[kept].tolist())), key=str)
+        kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= FEWEST_ROWS)]
+        if (many := len(kept) > self.most) and y is None:
+            kept = kept[: self.most]
+        self.categories_[index] = sorted(dict.fromkeys(map(plain, values[kept].tolist())), key=str)
         codes = self._codes(index, codes, values)
         if not many or y is None:
             return self._from_codes(index, codes)
@@ -125,12 +112,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def _codes(self, index: int, codes: Array, values: Any) -> Array:
         """Match by text, then by number: one file may hold "7" where another holds 7."""
         known = {value: code for code, value in enumerate(self.categories_[index])}
-        plain = [_plain(value) for value in values.tolist()]
-        if strangers := [value for value in plain if value not in known]:
+        found = [plain(value) for value in values.tolist()]
+        if strangers := [value for value in found if value not in known]:
             numbers = {as_number(value): code for value, code in known.items()}
             numbers.pop(math.nan, None)
             known |= {value: numbers.get(as_number(value), -1) for value in strangers}
-        return np.array([*(known[value] for value in plain), -1])[codes]
+        return np.array([*(known[value] for value in found), -1])[codes]
 
     def _from_numbers(self, index: int, numbers: Array) -> dict[str, Any]:
         if np.isnan(mean := self.means_[index]):
@@ -171,11 +158,6 @@ def _as_table(X: Any) -> pd.DataFrame:
             f"X has shape {np.shape(X)}. Reshape your data to rows and columns.", "X"
         )
     return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)
-
-
-def _plain(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic) else value
-    return value if isinstance(value, int | float) else str(value).strip()
 
 
 def _target_means(codes: Array, y: Array) -> tuple[Array, Array]:

@@ -88,7 +88,9 @@ def in_frozen_order(estimator: Any, columns: Columns) -> Columns:
     wanted = [str(name).replace(" ", "_") for name in names]
     if sorted(wanted) != sorted(places) or len(places) != len(columns.used):
         return columns
-    return replace(columns, used=tuple(places[name] for name in wanted))
+    used = tuple(places[name] for name in wanted)
+    order = [columns.used.index(index) for index in used]
+    return replace(columns, used=used, schema=columns.schema and columns.schema.reordered(order))
 
 
 def check_reads_rows_alone(estimator: Any, reader: Reader, X: Any) -> None:

@@ -7,6 +7,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
+from fairbound.models.encoding import TableEncoder
+
 
 def seeded(estimator: Any, seed: int) -> Any:
     """An unfitted copy, in which every part that has no seed has this one."""
@@ -47,6 +49,12 @@ def transform(estimator: Any, X: Any) -> tuple[Any, Any]:
     for step in steps:
         X = step.transform(X)
     return final, X
+
+
+def takes_raw_tables(estimator: Any) -> bool:
+    """Whether this is a ready-made model, whose first step encodes whatever it is given."""
+    steps = unwrap(estimator)[0]
+    return bool(steps) and isinstance(steps[0], TableEncoder) and not has_frozen_model(estimator)
 
 
 def is_tree(estimator: Any) -> bool:

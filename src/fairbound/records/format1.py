@@ -9,12 +9,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairbound.core.evidence import Seed
 from fairbound.core.types import Array
 from fairbound.data.dataset import Dataset
 from fairbound.data.fingerprint import fingerprint
-from fairbound.data.tables.text import KEEPS_TYPES, StrPath
+from fairbound.data.tables.labels import numbers_from
+from fairbound.data.tables.reading import read_table
+from fairbound.data.values.columns import as_serials
+from fairbound.data.values.text import FORMAT_1, StrPath
+from fairbound.models.encoding import TableEncoder
 from fairbound.tasks.recipe import Recipe
 
 # Its best constant did not have to meet the constraints, and its wording is of its own release.
@@ -28,20 +33,22 @@ class _Dataset(Dataset):
         return fingerprint(self.X, labels, self.sensitive.values())
 
 
-def dataset(data: Dataset) -> Dataset:
+def dataset(model: Any, data: Dataset) -> Dataset:
     """The table as it was fingerprinted and grouped: numbers in groups were widened to doubles."""
     groups = {
         name: column.astype(float) if column.dtype in (np.float16, np.float32) else column
         for name, column in data.sensitive.items()
     }
-    return replace(_Dataset(**vars(data)), sensitive=groups, units=None)
+    return replace(
+        _Dataset(**vars(data)), X=features(model, data.X), sensitive=groups, units=None, fields=None
+    )
 
 
 def recipe(stored: Mapping[str, Any]) -> dict[str, Any]:
     """The fields of `Recipe`, from those that the command line stored."""
     roles, option = dict(stored["roles"]), stored["split_by"]
     roles["numbers"] = roles.pop("regression")
-    kept = {key: stored[key] for key in ("drop", "group_blind", "dialect", "metadata", "text")}
+    kept = {key: stored[key] for key in ("drop", "group_blind", "dialect", "metadata")}
     return roles | kept | {"split_by": option and option.removeprefix("--")}
 
 
@@ -51,7 +58,7 @@ def read(model: Any, recipe: Recipe, path: StrPath, **options: Any) -> Dataset |
     The command line took dropped columns out, and split by a fingerprint of its own that had them.
     """
     context = contextvars.copy_context()
-    context.run(KEEPS_TYPES.set, False)
+    context.run(FORMAT_1.set, True)
     data = context.run(recipe.read, path, **options)
     if not hasattr(model, "recipe_"):
         return data
@@ -66,3 +73,26 @@ def read(model: Any, recipe: Recipe, path: StrPath, **options: Any) -> Dataset |
         order = Seed(model.certificate_.seed, whole).generator("split").permutation(len(codes))
         mask = np.isin(np.arange(len(codes)), order[: round(len(codes) * model.safety_fraction)])
     return replace(data, X=data.X.drop(columns=dropped), safety_rows=mask)
+
+
+def features(model: Any, X: Any) -> Any:
+    """The command line gave a model its dates as a spreadsheet's numbers."""
+    if not hasattr(model, "recipe_") or not isinstance(X, pd.DataFrame):
+        return X
+    return pd.DataFrame({name: as_serials(column) for name, column in X.items()})
+
+
+def read_later(model: Any, path: StrPath, **options: Any) -> pd.DataFrame:
+    """A model's columns in a later file. It has no schema, so their cells show what they hold."""
+    used, stored = model.columns_.labels(used=True), getattr(model, "recipe_", None)
+    encoder: Any = getattr(getattr(model, "estimator_", None), "named_steps", {}).get("encode")
+    categories = encoder.categories_ if isinstance(encoder, TableEncoder) else {}
+    text = [encoder.columns_[i] for i, v in categories.items() if any(type(x) is str for x in v)]
+    if (
+        stored is None
+    ):  # To a model fitted in Python, "?" may be a category, and dates are not days.
+        dates = [encoder.columns_[i] for i in getattr(encoder, "dates_", ())]
+        return read_table(path, only=used, verbatim=[*text, *dates], **options)
+    text = [name for name in used if name in (*text, *stored["text"])]
+    X = read_table(path, only=used, text=text, **options)
+    return X.assign(**{name: numbers_from(X[name]) for name in used if name not in text})

@@ -36,7 +36,7 @@ def _mismatch(message: str) -> Mismatch:
 
 def split_again(model: Any, spec: Spec, data: Dataset) -> Split[Sample]:
     """The split that the fit had, if this is its table."""
-    saved = model.certificate_
+    saved, schema = model.certificate_, model.columns_.schema
     if isinstance(data.X, pd.DataFrame):
         _check_names(model.columns_.names, tuple(data.X.columns))
     try:
@@ -45,7 +45,8 @@ def split_again(model: Any, spec: Spec, data: Dataset) -> Split[Sample]:
                 raise Code.MISSING_SETTING("It was fitted with `units`. Give them here too.")
             data = Dataset.of(data, units=saved.units and saved.units.column)
         spec = spec if spec.random_state else replace(spec, random_state=saved.seed)
-        split = make_split(spec, format1.dataset(data) if saved.format == 1 else data)
+        data = format1.dataset(model, data) if saved.format == 1 else data
+        split = make_split(spec, data, raw=bool(schema and schema.closed))
     except InputError as error:
         raise _mismatch(f"The table does not suit the model's settings. {error}") from error
     problem, columns = split.table.problem, split.table.columns

@@ -1,1 +1,1 @@
-"""The search for rules, and forecasts. Any heuristic is allowed: no tested row is here to see."""
+"""Propose rules from candidate rows alone, forecast a fit, and describe a test once it is over."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,10 +13,10 @@ import msgspec
 import numpy as np
 import pandas as pd
 
+from fairbound.checks import as_tuple
 from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.dataset import CHECK, Dataset
-from fairbound.data.tables.dialect import PLAIN, Dialect
 from fairbound.data.tables.labels import (
     is_condition,
     join_labels,
@@ -26,7 +26,9 @@ from fairbound.data.tables.labels import (
 )
 from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.reading import count_rows, read_cases
-from fairbound.data.tables.text import MissingColumn, StrPath
+from fairbound.data.values.columns import Field
+from fairbound.data.values.dialect import PLAIN, Dialect
+from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath
 from fairbound.language.parser import parse
 from fairbound.language.syntax import Clause, error_at
 from fairbound.tasks.scores import labels_named
@@ -58,7 +60,6 @@ class Recipe:
     dialect: Dialect = PLAIN
     metadata: Metadata | None = None
     split_by: str | None = None  # "safety" or "split", if a file named the safety rows.
-    text: Sequence[str] = ()  # The features that held text.
     units: str | None = CHECK  # A column, or else as for `fit`.
 
     @classmethod
@@ -86,7 +87,7 @@ class Recipe:
             positive=None if spec.pos_label is None else str(spec.pos_label),
             declared=[*sensitive, *(toolkit.sensitive if toolkit else ())],
             numbers=spec.target.reads_numbers,
-            drop=list(spec.drop),
+            drop=list(as_tuple(spec.drop)),
             group_blind=spec.group_blind,
             dialect=dialect,
             metadata=toolkit,
@@ -100,10 +101,11 @@ class Recipe:
         safety: StrPath | None = None,
         split: StrPath | None = None,
         only: Sequence[str] | None = None,
+        fields: Mapping[str, Field] | None = None,
     ) -> Dataset:
         """Read a table to fit on. A file may hold its `safety` rows, or a forecast's `split`.
 
-        With `only`, the features are those columns, in that order.
+        With `only`, the features are those columns, in that order. `fields` say how to read some.
         """
         if (target := self.target) is None:
             raise Code.MISSING_SETTING("Name the column to predict with `target`, or `metadata`.")
@@ -115,18 +117,20 @@ class Recipe:
         if safety and split:
             raise Code.CONFLICTING_SETTINGS("Give `safety` or `split`, and not both.")
         unused = [target, *self.drop, *self._ids, *(self.sensitive if self.group_blind else ())]
-        table, named = self._read(path, unused=unused, only=only)
+        fields = dict(fields or {})
+        table, named = self._read(path, unused=unused, only=only, fields=fields)
         names = [name for name in only or table.columns if name != target]
         listed = self.metadata and (*self.metadata.features, *self.metadata.sensitive)
         drop = [name for name in names if name in self.drop or (listed and name not in listed)]
-        text = [name for name in names if name not in drop and table[name].dtype.kind == "O"]
         safety_rows = None if split is None else _saved_split(len(table), split)
         if safety is not None:
             rows, needed = (
                 len(table),
                 [n for n in table if n not in drop or n in [*self.sensitive, *self._ids]],
             )
-            table, named = self._append(table, named, safety, needed, unused)
+            table, named = self._append(
+                table, named, safety, {str(n): fields[str(n)] for n in needed}, unused
+            )
             safety_rows = np.arange(len(table)) >= rows
 
         y, settings = named[target], dict[str, Any](drop=drop)
@@ -137,11 +141,9 @@ class Recipe:
             y = y == "True" if set(y.unique()) == {"True", "False"} else y
             y, settings["pos_label"] = labels_from(y, self.positive)
         groups = {name: (named if name in named else table)[name] for name in self.sensitive}
-        recipe = replace(
-            self, text=text, split_by="safety" if safety else "split" if split else None
-        )
+        recipe = replace(self, split_by="safety" if safety else "split" if split else None)
         stored, units = msgspec.to_builtins(recipe), named[self.units] if self._ids else self.units
-        return Dataset(table[names], y, groups, safety_rows, settings, stored, units=units)
+        return Dataset(table[names], y, groups, safety_rows, settings, stored, (), units, fields)
 
     def read_decisions(
         self, path: StrPath, predictions: Sequence[str], *, hard: bool, score_label: Any = None
@@ -244,22 +246,20 @@ class Recipe:
             return read_cases(path, metadata=self.metadata, dialect=self.dialect, **columns)
 
     def _append(
-        self, table: Any, named: Any, path: StrPath, needed: list[Any], unused: Collection[str]
+        self, table: Any, named: Any, path: StrPath, fields: dict[str, Field], unused: list[Any]
     ) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """Add the rows of a second file, with each `needed` column read as in the first."""
-        text = [name for name in needed if table[name].dtype.kind == "O"]
-        unused = [name for name in unused if name in needed]
-        more, more_named = self._read(path, only=needed, text=text, unused=unused)
+        """Add the rows of a second file, with each column of `fields` read as in the first."""
+        needed, unused = list(fields), [name for name in unused if name in fields]
+        if FORMAT_1.get():
+            fields = {name: field for name, field in fields.items() if field.kind == "category"}
+        more, more_named = self._read(path, only=needed, fields=fields, unused=unused)
         if more[needed].equals(table[needed]):
             raise Code.REPEATED_UNITS(
                 f"`safety` {str(path)!r} has the same rows as the training table. A test on those "
                 "proves nothing: give other rows, or leave it out."
             )
-        numbers = {
-            name: numbers_from(more[name]) for name in needed if name not in (*text, *unused)
-        }
         joined = {name: join_labels(named[name], more_named[name]) for name in named}
-        return pd.concat([table, more.assign(**numbers)], ignore_index=True), pd.DataFrame(joined)
+        return pd.concat([table, more], ignore_index=True), pd.DataFrame(joined)
 
 
 def _saved_split(rows: int, path: StrPath) -> Array:

@@ -38,7 +38,7 @@ class Sample:
 
     def features(self, positions: Array | slice) -> Any:
         X = take(self.X, positions)
-        return X if self.columns is None else self.columns.select(X)
+        return X if self.columns is None else self.columns.features(X)
 
     def take(self, positions: Array | slice) -> Sample:
         whole = None if self.whole is None else take(self.whole, positions)

@@ -68,6 +68,7 @@ class Spec:
     safety_fraction: float = 0.6
     group_blind: bool = True
     drop: Any = ()
+    allow: Any = ()
     measures: Mapping[str, Measure] | None = None
     random_state: int | None = 0
 

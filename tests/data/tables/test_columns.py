@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 
 from fairbound.tables import Dialect, read_table
 
@@ -44,11 +45,6 @@ def test_an_empty_label_is_missing_and_leaves_the_rest_whole(column):
 def test_two_spellings_of_a_group_are_named(column, values):
     with pytest.raises(ValueError, match=rf"column 'x', line 3: .* differs from '{values[0]}'"):
         column(values, "verbatim")
-
-
-def test_two_spellings_of_a_category_get_a_warning(column):
-    with pytest.warns(UserWarning, match="'rent' differs from 'Rent'"):
-        assert column(["Rent", "rent"]).tolist() == ["Rent", "rent"]
 
 
 @pytest.mark.parametrize(
@@ -96,7 +92,7 @@ def test_each_refusal_names_an_option_that_settles_it(column, values, message, o
         ["$1", "€2"],
         ["5%", "7"],
         [f"{n} kg" for n in range(50, 80)],
-        ["ask"] * 9 + ["1", "2", "3"],
+        ["ask"] * 4 + ["1", "2", "3"],
         ["2024-01-15", "2024-13-45"],
     ],
 )
@@ -139,3 +135,27 @@ def test_a_missing_column_is_named_beside_those_that_exist(saved):
 def test_true_and_false_are_one_feature_however_they_are_spelled(saved):
     table = read_table(saved("a,b,c\nTRUE,True,true\nFALSE,False,maybe\n"))
     assert table.to_dict("list") == {"a": [1, 0], "b": [1, 0], "c": ["true", "maybe"]}
+
+
+def test_words_and_bands_that_several_rows_hold_are_meant(column):
+    with pytest.warns(UserWarning, match="'exempt'"):
+        np.testing.assert_array_equal(
+            column(["1", "2.5", *["Exempt"] * 5]), [1, 2.5, *[np.nan] * 5]
+        )
+    bands = ["36", "37", "38", *["<20%", "20%-<30%"] * 5]
+    assert column(bands).tolist() == bands
+    assert column([*range(200), *[">500"] * 5]).tolist()[-6:] == [199, *[500] * 5]
+
+
+def test_one_message_lists_every_column_in_doubt_and_its_fixes_work(saved):
+    path = saved('a,b,c,d\n"1,234",01/02/2024,1,03.04.2024\n7,01/03/2024,2,03.05.2024\n7,,ask,\n')
+    with refused("unreadable-file", naming=[f"column {name!r}" for name in "abcd"]):
+        read_table(path)
+    table = read_table(path, dialect=Dialect(decimal=".", date_format="%d/%m/%Y", missing="ask"))
+    assert table.values[0].tolist() == [1234, 45323, 1, 45385]
+
+
+@pytest.mark.parametrize("rows", [3, 4000])
+def test_a_marker_is_missing_whatever_else_the_column_holds(column, rows):
+    for more in ([], ["-"]):
+        assert column(["-999.0", *["1.5"] * rows, *more], missing=["-999"]).isna()[0]

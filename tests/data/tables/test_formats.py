@@ -50,6 +50,12 @@ SAVED_AS = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "two files joined": CLEAN.replace("yes\n", f"yes\n{HEADER}\n"),
     "row numbers": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "spaces": "branch city  rate approved\n 007 Köln 3.5 yes \n012 Leeds NA no\n"
+    '007 "São Paulo" -12 no',
+    "spaces, from R": '"branch" "city" "rate" "approved"\n"1" "007" "Köln" 3.5 "yes"\n'
+    '"2" "012" "Leeds" NA "no"\n"3" "007" "São Paulo" -12 "no"\n',
+    "a column twice": "".join(f"{line},{line.split(',')[1]}\n" for line in CLEAN.splitlines()),
     "decomposed accents": unicodedata.normalize("NFD", CLEAN),
 }
 
@@ -59,7 +65,7 @@ def test_text_as_people_save_it(saved, way):
     check(saved(SAVED_AS[way]))
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16-le"])
 def test_other_encodings_are_asked_for_not_guessed(saved, encoding):
     path = saved(CLEAN.encode(encoding))
     with refused("unreadable-file", "encoding"):
@@ -87,6 +93,7 @@ def test_separator_and_header_line_options(saved):
         ('Title\na,b\n1,"x\ny"\n\n2\n3,z\n', "line 6 .*missing"),
         ("a,b\n" + "1,x\n" * 30000 + "2\n", "line 30002 "),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 "),
+        ('a,b\n0,w\n1,"x\n2,y\n3,z\n', "line 3 "),
         (CLEAN + "Total,,-8.5,\n", "line 5 holds totals"),
         (f"{HEADER}\n,,-,\n{BODY}", "line 2 .*units"),
         ("1,x\n2,y\n", "line 1 looks like data"),
@@ -219,3 +226,93 @@ def test_categories_declared_in_parquet_stay_categories(tmp_path):
     codes = pd.Categorical(["007", "12", "007"])
     pd.DataFrame({"branch": codes}).to_parquet(tmp_path / "t.parquet")
     assert read_table(tmp_path / "t.parquet").branch.tolist() == ["007", "12", "007"]
+
+
+@pytest.mark.parametrize(
+    "notes",
+    [
+        "\n\nTotal amount funded: 100\n",
+        "Source: the branches\n",
+        ",,,\nRates are in per cent,,,\nMade by hand,,,\n",
+        "\nSource: Survey of loans, 2020\n* rounded down\n",
+    ],
+)
+def test_notes_under_the_table_are_left_out_with_a_warning(saved, notes):
+    with pytest.warns(UserWarning, match="as notes"):
+        check(saved(CLEAN + notes))
+
+
+def test_a_last_row_with_one_cell_is_no_note(saved):
+    assert len(read_table(saved("name,a,b\nAnn Lee,1,2\nBo Chan,,\n"))) == 2
+    assert read_table(saved('n,note\n1,"Dear all,\n\nSource: me"\n')).note[0].endswith("me")
+    with refused("unreadable-file", naming="line 3"):
+        read_table(saved("name,a,b\nAnn Lee,1,2\nBo Chan"))
+
+
+def test_one_column_of_words_is_not_split_at_spaces(saved):
+    assert list(read_table(saved("home town\n" + "New York\nLos Angeles\n" * 5))) == ["home town"]
+
+
+def test_a_very_long_cell(saved):
+    assert len(read_table(saved(f'n,note\n1,"{"word " * 10**6}"\n2,x\n')).note[0]) == 5 * 10**6 - 1
+
+
+def test_line_breaks_in_the_cells_of_a_large_file(saved):
+    note = "1,x\n" * 20 + "1,y"
+    path = saved("n,note\n" + "".join(f'{i},"{note}"\n' for i in range(200_000)))
+    assert np.array_equal(read_table(path, only=["n"])["n"], np.arange(200_000))
+
+
+def _r(table, path):
+    pytest.importorskip("rdata").write_rds(path, table.astype({"sex": object}))
+
+
+def _weka(table, path):
+    head = "@relation r\n@attribute sex {F,M}\n@attribute rate numeric\n@data\n"
+    path.write_text(head + table.to_csv(header=False, index=False, na_rep="?"))
+
+
+WRITERS = {
+    "t.dta": lambda t, path: t.astype({"sex": "category"}).to_stata(path, write_index=False),
+    "t.xpt": lambda t, path: pytest.importorskip("pyreadstat").write_xport(t, str(path)),
+    "t.sav": lambda t, path: pytest.importorskip("pyreadstat").write_sav(t, str(path)),
+    "t.feather": pd.DataFrame.to_feather,
+    "t.rds": _r,
+    "t.arff": _weka,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_the_files_of_statistical_tools(name, tmp_path):
+    table = pd.DataFrame({"sex": ["F", "M", "F"], "rate": [0.0, np.nan, 2.5]})
+    WRITERS[name](table, tmp_path / name)
+    pd.testing.assert_frame_equal(read_table(tmp_path / name), table, check_dtype=False)
+
+
+@pytest.mark.parametrize(("name", "kind"), [("t.json", "JSON"), ("t.sas7bdat", "SAS")])
+def test_a_format_that_is_not_read_is_named(saved, name, kind):
+    with refused("unreadable-file", naming=kind):
+        read_table(saved("[]", name))
+
+
+@pytest.fixture
+def book():
+    book = pytest.importorskip("openpyxl").Workbook()
+    for row in (["Loans"], ["sex", "rate"], ["F", 1], [None, 2], ["M", 3]):
+        book.active.append(row)
+    return book
+
+
+def test_merged_cells_fill_what_they_cover_and_hidden_sheets_do_not_count(book, tmp_path):
+    book.copy_worksheet(book.active).sheet_state = "hidden"
+    book.active.merge_cells("A1:B1")
+    book.active.merge_cells("A3:A4")
+    book.save(tmp_path / "b.xlsx")
+    assert read_table(tmp_path / "b.xlsx").values.tolist() == [["F", 1], ["F", 2], ["M", 3]]
+
+
+def test_a_formula_with_no_stored_value_is_refused(book, tmp_path):
+    book.active["B4"] = "=B3+1"
+    book.save(tmp_path / "b.xlsx")
+    with refused("unreadable-file", naming="B4"):
+        read_table(tmp_path / "b.xlsx")

@@ -26,7 +26,6 @@ def test_roles(metadata):
         target="repaid",
         sensitive=("F",),
         features=("age", "income"),
-        task="classification",
     )
     assert read_metadata(metadata(feature_col_names=["age"])).features == ("age",)
 

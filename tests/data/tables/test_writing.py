@@ -44,7 +44,7 @@ def test_an_output_needs_a_place(tmp_path, name, message):
 
 @pytest.mark.parametrize("name", ["out.csv", "out.csv.gz"])
 def test_predictions_keep_their_labels(tmp_path, name):
-    labels = ["007", "=1+1", "NA", 'a "b", c', "sí"]
+    labels = ["007", "=1+1", "'=x", "-", "@me", "-1.5", "NA", 'a "b", c', "sí"]
     write_predictions(pd.DataFrame({"prediction": labels}), tmp_path / name)
     assert read_table(tmp_path / name, verbatim=["prediction"])["prediction"].tolist() == labels
 
@@ -54,3 +54,10 @@ def test_standard_output_is_utf_8_in_any_locale(monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(output, encoding="ascii"))
     write_predictions(pd.DataFrame({"y": ["sí"]}), None)
     assert output.getvalue() == "y\nsí\n".encode()
+
+
+def test_text_is_no_formula_and_numbers_stay_numbers(tmp_path):
+    table = pd.DataFrame({"=a": ["=1+1", "+cmd", "-2", "-2+3", None], "n": [-1.5] * 5})
+    write_predictions(table, tmp_path / "out.csv")
+    lines = ["'=a,n", "'=1+1,-1.5", "'+cmd,-1.5", "-2,-1.5", "'-2+3,-1.5", ",-1.5"]
+    assert (tmp_path / "out.csv").read_text().splitlines() == lines

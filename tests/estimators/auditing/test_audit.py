@@ -87,7 +87,7 @@ def test_scores_with_a_threshold_are_decisions_and_probabilities_are_averaged():
     expected = np.where(Y, SCORE, 1 - SCORE).mean()
     for chances in (SCORE, np.column_stack([1 - SCORE, SCORE])):
         assert first(Y, chances, "ACC >= 0.4", randomized=True).estimate == pytest.approx(expected)
-    with refused("bad-value", naming="between 0 and 1"):
+    with refused("bad-value", naming="from 0 to 1"):
         first(Y, SCORE * 2, "PR <= 0.5", randomized=True)
 
 

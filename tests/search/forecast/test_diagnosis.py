@@ -145,7 +145,7 @@ def test_a_regression_tree_with_a_short_range_is_not_refused():
 @pytest.mark.parametrize("z_score", [-0.5, 0.5, 1.5])
 def test_the_two_sides_of_a_gap_share_their_noise(z_score):
     data = Dataset.of([[0], [1]], [0, 1], sensitive_features={"g": [0, 1]})
-    problem = make_split(Spec(constraints=PARITY), data).table.problem
+    problem = make_split(Spec(constraints=PARITY), data, raw=False).table.problem
     predictor = MarginPredictor(problem.plans, problem.task, problem.spec.bound)
     moments = Moments(*np.full((3, 2, 1), 0.25))
     chance = joint_chance(predictor, moments, np.full((2, 1), z_score))

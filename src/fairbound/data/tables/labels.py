@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.errors import Code
-from fairbound.data.tables.columns import MISSING, NO_NUMBER, TextColumn, as_written, spelling
-from fairbound.data.tables.numbers import BadValue, Notation, check_units, to_number, to_numbers
-from fairbound.data.tables.text import KEEPS_TYPES, fold, tidy
+from fairbound.data.values.columns import MISSING, NO_NUMBER, TextColumn, as_written, spelling
+from fairbound.data.values.numbers import BadValue, Notation, find_unit, to_number, to_numbers
+from fairbound.data.values.text import FORMAT_1, fold, tidy
 from fairbound.words import listing
 
 _CONDITION = re.compile(r"(>=|<=|==|!=|>|<|=)\s*(.+)")
@@ -140,14 +140,14 @@ def join_labels(first: pd.Series[Any], second: pd.Series[Any]) -> pd.Series[Any]
 def numbers_from(column: pd.Series[Any], *, decimal: str | None = None) -> pd.Series[Any]:
     """Return as floats a column that was read as written, such as a regression's target."""
     if pd.api.types.is_numeric_dtype(column):
-        return column if column.dtype.kind == "f" and KEEPS_TYPES.get() else column.astype(float)
+        return column if column.dtype.kind == "f" and not FORMAT_1.get() else column.astype(float)
     text = column.astype(object).where(column.notna(), "").astype(str)
     cells = TextColumn.of(text.to_numpy(object)).without(MISSING | NO_NUMBER)
     try:
-        numbers = to_numbers(cells.values, Notation.of(decimal))
+        numbers = to_numbers(cells.values, Notation.of(decimal))[0]
         if (unread := np.isnan(numbers)).any():
             raise BadValue(cells.values[unread.argmax()], "is not one. Correct or remove it.")
-        check_units(cells.values)
+        find_unit(cells.values)
     except BadValue as bad:
         raise Code.BAD_VALUE(
             f"Column {column.name!r} must hold numbers, but {bad.value!r} {bad.problem}"

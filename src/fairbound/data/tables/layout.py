@@ -5,17 +5,21 @@ for a title and skip them without a word.
 """
 
 import csv
+import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
-from fairbound.data.tables.dialect import Dialect
-from fairbound.data.tables.numbers import Notation, fitting_marks
-from fairbound.data.tables.text import fold, tidy
+from fairbound.data.values.dialect import Dialect
+from fairbound.data.values.numbers import Notation, fitting_marks
+from fairbound.data.values.text import fold, tidy
 from fairbound.words import listing
 
 HEAD_LINES = 200  # The header is looked for among this many lines.
+_TOTALS = ("total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal")
+_NOTE = re.compile(r"(sources?|notes?|quelle|fonte|fuente) ?:|[*#]+ ?[^\W\d]+ ", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -43,6 +47,7 @@ class Layout:
 
 def split_rows(lines: Iterator[str], separator: str) -> Iterator[Row]:
     """Yield the records that hold anything."""
+    lines = map(str.strip, lines) if separator == " " else lines
     reader, first = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
     for cells in reader:
         row = Row(first, reader.line_num, [tidy(cell) for cell in cells])
@@ -63,6 +68,14 @@ def find_layout(
     splits = {s: list(split_rows(iter(head), s)) for s in dialect.separator or "\t;|,"}
     separator = max(splits, key=lambda s: _evidence(splits[s], wanted))
     rows = splits[separator]
+    if not dialect.separator and _usual_width(rows)[1] <= len(rows) / 2:
+        spaced = list(split_rows(iter(head), " "))
+        found, even = _evidence(spaced, wanted)
+        # The values of a lone column may hold spaces too, but then its name is no better found.
+        if even >= len(spaced) - 3 > 0 and (
+            found > _evidence(rows, wanted)[0] or _is_table(spaced)
+        ):
+            separator, rows = " ", spaced
     if not rows:
         raise ValueError("it is empty.")
     if dialect.header_line:
@@ -75,9 +88,38 @@ def find_layout(
     if body and set(body[0].cells) == {"", "-"}:
         raise ValueError(f"line {body[0].first} looks like a row of units, not data. Remove it.")
     cells = header.cells
+    if separator == " " and body and len(cells) == _usual_width(body)[0] - 1:
+        cells = ["", *cells]  # R gives its row names no heading.
     if body and not any(cells[(width := _usual_width(body)[0]) :]):
         cells = cells[:width]
     return Layout(separator, cells, header.last, _notation(body, separator, dialect))
+
+
+def _is_table(spaced: list[Row]) -> bool:
+    width = _usual_width(spaced)[0]
+    return width > 2 and len(spaced[0].cells) >= width - 1 and _has_number(spaced[-1])
+
+
+def is_total(row: Row, width: int) -> bool:
+    return fold(next(filter(None, row.cells))).rstrip(":") in _TOTALS and row.filled < width
+
+
+def find_notes(tail: list[Row], width: int) -> Row | None:
+    """The first of some last rows that are notes: words that are plainly no row of the table."""
+    first = None
+    for before, row in reversed([*pairwise(tail)]):
+        start = row.cells[0]
+        worded = re.search(r"[^\W\d]{2}", start) and re.search("[ :]", start) and '"' not in start
+        short = len(row.cells) < width if width > 2 else len(row.cells) == 1 < width
+        if not worded or is_total(row, width) or not (short or row.filled == 1 < width):
+            break
+        if (
+            row.first > before.last + 1
+            or _NOTE.match(start)
+            or (len(row.cells) == 1 and ":" in start)
+        ):
+            first = row
+    return first
 
 
 def _found(row: Row, wanted: set[str]) -> int:

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from fairbound.core.errors import Code
-from fairbound.data.tables.text import StrPath
+from fairbound.data.values.text import StrPath
 from fairbound.words import listing
 
 _Names = tuple[Annotated[str, msgspec.Meta(min_length=1)], ...]
@@ -17,13 +17,12 @@ _Names = tuple[Annotated[str, msgspec.Meta(min_length=1)], ...]
 
 @dataclass(frozen=True)
 class Metadata:
-    """The columns of a file in order, their roles, and the kind of task."""
+    """The columns of a file in order, and their roles."""
 
     columns: tuple[str, ...]
     target: str
     sensitive: tuple[str, ...]
     features: tuple[str, ...]
-    task: str
 
 
 def read_metadata(path: StrPath) -> Metadata:
@@ -59,4 +58,4 @@ def _from_fields(given: _Fields) -> Metadata:
         raise ValueError(f"'all_col_names' lacks {listing(unknown)}. It has: {listing(columns)}.")
     if labels[0] in features:
         raise ValueError(f"the label {labels[0]!r} is in 'feature_col_names'. Remove it there.")
-    return Metadata(columns, labels[0], sensitive, features, given.sub_regime.rpartition("_")[2])
+    return Metadata(columns, labels[0], sensitive, features)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
 
@@ -9,11 +10,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbound.data.tables.dialect import PLAIN, Dialect
 from fairbound.data.tables.fetching import Fetcher
 from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.sources import Source, open_table
-from fairbound.data.tables.text import MissingColumn, StrPath, find_name
+from fairbound.data.values.columns import Field, as_serials, each_column
+from fairbound.data.values.dialect import PLAIN, Dialect
+from fairbound.data.values.numbers import BadValue
+from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath, finder
 from fairbound.words import listing
 
 
@@ -28,7 +31,7 @@ def read_table(
     drop: Collection[str] = (),
     dialect: Dialect = PLAIN,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, gzipped text, Parquet or Excel file.
+    """Read a table from text, Parquet, a workbook or the file of a statistical tool.
 
     Every column that an argument names must exist. A header that differs from such a name only
     by letter case or spaces takes that name.
@@ -71,11 +74,9 @@ def read_table(
     >>> read_table(path, verbatim=["branch"]).to_dict("list")
     {'branch': ['007', '012'], 'Rate': [3.5, nan]}
     """
-    needed = [*names, *verbatim, *text, *(only or ())]
-    with open_table(path, dialect, [*needed, *drop], _columns(metadata)) as source:
-        places = _places(source.header, needed, others=only is None, drop=drop)
-        cells = _load(source, dialect, places)
-        return _frame(cells, places, needed, verbatim=verbatim, text=text)
+    options: dict[str, Any] = {"names": names, "only": only, "drop": drop, "verbatim": verbatim}
+    table = read_cases(path, text=text, metadata=metadata, dialect=dialect, **options)[0]
+    return pd.DataFrame({name: as_serials(column) for name, column in table.items()}, copy=False)
 
 
 def read_cases(
@@ -85,26 +86,61 @@ def read_cases(
     amounts: Collection[str] = (),
     unused: Collection[str] = (),
     names: Collection[str] = (),
+    verbatim: Collection[str] = (),
     text: Collection[str] = (),
+    fields: dict[str, Field] | None = None,
     only: Collection[str] | None = None,
+    drop: Collection[str] = (),
     metadata: StrPath | Metadata | None = None,
     dialect: Dialect = PLAIN,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Read every column as a feature; and apart, complete, the targets and groups.
 
-    Those are `labels`, read as written, or `amounts`, read like features. The features do not
-    depend on which they are, nor then does the split. A flaw in an `unused` column is not refused.
+    Those are `labels`, read as written, or `amounts`. The features do not depend on which they
+    are, nor then does the split. A flaw in an `unused` column is not refused. The other arguments
+    are those of `read_table`, but `fields`: it says how the columns in it are to be read, and gets
+    how the others were.
     """
-    needed = [*labels, *amounts, *unused, *names, *text, *(only or ())]
-    with open_table(path, dialect, needed, _columns(metadata)) as source:
-        places = _places(source.header, needed, others=only is None)
-        cells = _load(source, dialect, places)
-        features = _frame(cells, places, needed, text=text, unused={*unused} - {*amounts})
-        roles = {name: features[name] for name in amounts}
-        roles |= {name: cells.verbatim(places[name], name) for name in labels}
-        for name, column in roles.items():
-            cells.check_filled(places[name], name, column)
-        return features, pd.DataFrame(roles, index=features.index, copy=False)
+    found = {} if fields is None else fields
+    known = found | dict.fromkeys(text, Field("category"))
+    needed = dict.fromkeys([*labels, *amounts, *unused, *names, *verbatim, *known, *(only or ())])
+    with open_table(path, dialect, [*needed, *drop], _columns(metadata)) as source:
+        places = _places(source, needed, others=only is None, drop=drop)
+        selected = ", ".join(f"c{i}" for i in places.values())
+        query = f"SELECT {selected} FROM ({source.query})"
+        cells = Fetcher(source, dialect, query, [*places.values()])
+        categories = {*_places(source, dialect.categories, others=False, empty=True).values()}
+
+        def read(name: str) -> tuple[pd.Series[Any], Any]:
+            i = places[name]
+            if name in verbatim:
+                return cells.verbatim(i), None
+            try:
+                field = Field("category") if i in categories else None
+                column, found[name] = cells.feature(i, known.get(name, field))
+            except BadValue:
+                if name not in unused or name in amounts:
+                    raise
+                column, found[name] = cells.feature(i, Field("category"))
+            column = as_serials(column) if FORMAT_1.get() else column
+            if name not in labels and name not in amounts:
+                return column, None
+            role = cells.verbatim(i) if name in labels else as_serials(column)
+            return column, cells.filled(i, role)
+
+        both = each_column(places, read, lambda name, value: source.locate(places[name], value))
+    features = {
+        name: column
+        for name, (column, _) in both.items()
+        if source.header[places[name]] or name in needed or not _is_padding(column)
+    }
+    for name in (name for name in found if name not in known and name not in unused):
+        if words := [word for word, value in found[name].words.items() if value is None]:
+            message = f"Among the numbers of column {name!r}, {listing(words)} counts as missing."
+            warnings.warn(message, stacklevel=2)
+    roles = {name: both[name][1] for name in (*amounts, *labels)}
+    frame = pd.DataFrame(features, copy=False)
+    return frame, pd.DataFrame(roles, index=frame.index, copy=False)
 
 
 def count_rows(
@@ -121,49 +157,20 @@ def count_rows(
     Columns are read as written, but for `amounts`. If `complete`, a missing value is refused.
     """
     with open_table(path, dialect, columns, _columns(metadata)) as source:
-        places = _places(source.header, columns, others=False)
+        places = _places(source, columns, others=False)
         keys = ", ".join(f"c{i}" for i in places.values())
         query = f"SELECT {keys}, count(*) n FROM ({source.query}) GROUP BY {keys}"
-        cells = Fetcher.load(source, dialect, query)
-        keyed = []
-        for name in dict.fromkeys(columns):
-            read = cells.feature if name in amounts else cells.verbatim
-            keyed.append(read(places[name], name).rename(name))
-            if complete:
-                cells.check_filled(places[name], name, keyed[-1])
+        cells = Fetcher(source, dialect, query, [*places.values()])
+
+        def read(name: str) -> pd.Series[Any]:
+            i = places[name]
+            column = as_serials(cells.feature(i)[0]) if name in amounts else cells.verbatim(i)
+            return (cells.filled(i, column) if complete else column).rename(name)
+
+        keyed = each_column(columns, read, lambda name, value: source.locate(places[name], value))
         # Cleaning can make two combinations one.
-        counts = cells.numbers("n").groupby(keyed, dropna=False).sum()
+        counts = cells.numbers("n").groupby([*keyed.values()], dropna=False).sum()
     return counts.index.to_frame(index=False), counts.to_numpy(np.int64)
-
-
-def _load(source: Source, dialect: Dialect, places: dict[str, int]) -> Fetcher:
-    selected = ", ".join(f"c{i}" for i in places.values())
-    source.database.execute("RESET memory_limit")  # The result must fit in memory anyway.
-    return Fetcher.load(source, dialect, f"SELECT {selected} FROM ({source.query})")
-
-
-def _frame(
-    cells: Fetcher,
-    places: dict[str, int],
-    needed: Collection[str],
-    *,
-    text: Collection[str],
-    verbatim: Collection[str] = (),
-    unused: Collection[str] = (),
-) -> pd.DataFrame:
-    header = cells.source.header
-    categories = {_place(name, header) for name in (*text, *cells.dialect.categories)}
-    columns = {}
-    for name, i in places.items():
-        if name in verbatim:
-            column = cells.verbatim(i, name)
-        elif i in categories:
-            column = cells.text(i)
-        else:
-            column = cells.unused(i, name) if name in unused else cells.feature(i, name)
-        if header[i] or name in needed or not _is_padding(column):
-            columns[name] = column
-    return pd.DataFrame(columns, copy=False)
 
 
 def _columns(metadata: StrPath | Metadata | None) -> tuple[str, ...] | None:
@@ -172,37 +179,38 @@ def _columns(metadata: StrPath | Metadata | None) -> tuple[str, ...] | None:
     return (metadata if isinstance(metadata, Metadata) else read_metadata(metadata)).columns
 
 
-def _titles(header: list[str]) -> list[str]:
-    return [name or f"column {i}" for i, name in enumerate(header, start=1)]
-
-
-def _place(name: str, header: list[str]) -> int:
-    found = find_name(name, _titles(header))
-    if not found:
-        message = f"it has no column {name!r}. Its columns: {listing(_titles(header))}."
-        error = MissingColumn("missing-column", message)
-        error.name, error.columns = name, _titles(header)
-        raise error
-    if len(found) > 1:
-        numbers = " and ".join(str(i + 1) for i in found)
-        raise ValueError(f"columns {numbers} are each named {name!r}. Rename all but one.")
-    return found[0]
-
-
 def _places(
-    header: list[str], needed: Iterable[str], *, others: bool, drop: Iterable[str] = ()
+    source: Source,
+    needed: Iterable[str],
+    *,
+    others: bool,
+    drop: Iterable[str] = (),
+    empty: bool = False,
 ) -> dict[str, int]:
     """Map the name of each column to read to its place in the file, in the file's order."""
-    places = {name: _place(name, header) for name in needed}
+    titles = [name or f"column {i}" for i, name in enumerate(source.header, start=1)]
+    find = finder(titles)
+
+    def place(name: str) -> int:
+        if not (found := find(name)):
+            message = f"it has no column {name!r}. Its columns: {listing(titles)}."
+            error = MissingColumn("missing-column", message)
+            error.name, error.columns = name, titles
+            raise error
+        if len(found) > 1 and not source.are_copies(found):
+            numbers = " and ".join(str(i + 1) for i in found)
+            raise ValueError(f"columns {numbers} are each named {name!r}. Rename all but one.")
+        return found[0]
+
+    places = {name: place(name) for name in needed}
     spellings: dict[int, str] = {}
     for name, i in places.items():
         if (other := spellings.setdefault(i, name)) != name:
             raise ValueError(f"{other!r} and {name!r} name the same column. Spell it one way.")
-    taken = {*places.values(), *(_place(name, header) for name in drop)}
+    taken = {i for name in (*places, *drop) for i in find(name) or [place(name)]}
     if others:
-        rest = [name for i, name in enumerate(_titles(header)) if i not in taken]
-        places |= {name: _place(name, header) for name in rest}
-    if not places:
+        places |= {name: place(name) for i, name in enumerate(titles) if i not in taken}
+    if not places and not empty:
         raise ValueError("no column was asked for. Name at least one.")
     return dict(sorted(places.items(), key=lambda item: item[1]))
 

@@ -9,11 +9,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import pandas as pd
 
 from fairbound.core.errors import Code
-from fairbound.data.tables.text import StrPath
+from fairbound.data.values.numbers import fitting_marks
+from fairbound.data.values.text import FORMULA, StrPath
 
 
 @contextmanager
@@ -73,17 +75,23 @@ def _is_device(path: StrPath) -> bool:
 
 
 def write_predictions(frame: pd.DataFrame, path: StrPath | None) -> None:
-    """Write a table as UTF-8 CSV, without its index, and with every label exactly as it is.
+    """Write a table as UTF-8 CSV, without its index.
 
-    None means standard output. A name that ends in ``.gz`` is compressed.
+    Text that a spreadsheet would run as a formula gets an apostrophe before it, which `read_table`
+    takes off again. None means standard output. A name that ends in ``.gz`` is compressed.
 
     Examples
     --------
-    >>> write_predictions(pd.DataFrame({"prediction": ["007", ">50K"]}), None)
+    >>> write_predictions(pd.DataFrame({"prediction": ["007", "-1.5", "=1+1"]}), None)
     prediction
     007
-    >50K
+    -1.5
+    '=1+1
     """
+    frame = frame.rename(columns=_inert)
+    for name in (name for name, kind in frame.dtypes.items() if kind.kind == "O"):
+        if any(_inert(cell) is not cell for cell in frame[name].unique()):
+            frame[name] = frame[name].map(_inert)
     if path is None:
         # Bytes where possible: the locale's encoding may lack a label's letters.
         sys.stdout.flush()
@@ -91,3 +99,8 @@ def write_predictions(frame: pd.DataFrame, path: StrPath | None) -> None:
         return
     with atomic_path(path) as temporary:
         frame.to_csv(temporary, index=False, lineterminator="\n")
+
+
+def _inert(cell: Any) -> Any:
+    runs = isinstance(cell, str) and FORMULA.match(cell)
+    return f"'{cell}" if runs and (cell[0] not in "+-" or not fitting_marks(cell)) else cell

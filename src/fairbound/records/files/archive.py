@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
-FORMAT = 1
+FORMAT = 2
 MAX_BYTES = 2**30
 _KIND = "fairbound model"
 _MANIFEST, _CERTIFICATE, _MODEL = "manifest.json", "certificate.json", "model.skops"
@@ -82,10 +82,10 @@ def _member(archive: ZipFile, name: str) -> bytes:
 def _check_format(manifest: Any) -> None:
     if not isinstance(manifest, dict) or manifest["kind"] != _KIND:
         raise BadZipFile("The manifest is of something else.")
-    if manifest["format"] != FORMAT:
+    if manifest["format"] not in range(1, FORMAT + 1):
         raise Refused(
-            f"It has format {manifest['format']!r}, and this version of fairbound reads format "
-            f"{FORMAT}. Upgrade fairbound."
+            f"It has format {manifest['format']!r}, and this version of fairbound reads up to "
+            f"format {FORMAT}. Upgrade fairbound."
         )
 
 

@@ -4,6 +4,7 @@ The same goes for the few other values that skops cannot store, or would bring b
 """
 
 import dataclasses
+import json
 import warnings
 from collections.abc import Mapping
 from types import FunctionType, MethodType
@@ -24,6 +25,7 @@ from fairbound.records.files.registry import CLASSES, FUNCTIONS, STORED_AS
 from fairbound.records.files.trust import untrusted
 
 _TAG = "fairbound:"
+_FEW = 30
 _LEFT_TO_SKOPS = ("builtins", "functools", "numpy", "sklearn", "_loss")
 _DISTRIBUTIONS = (stats.rv_continuous, stats.rv_discrete)
 _NO_FUNCTION = (
@@ -111,6 +113,12 @@ class Packer(_Walk):
             return _tagged("masked", data=self(value.data), mask=np.ma.getmaskarray(value))
         if type(value) is np.ndarray and value.dtype == object:
             return _tagged("objects", shape=value.shape, items=self(value.ravel().tolist()))
+        if type(value) in (list, tuple) and len(value) > _FEW:  # skops is slow for each item.
+            if all(map(_is_plain, value)):
+                return _tagged("json", text=json.dumps(value), frozen=type(value) is tuple)
+            if type(value) is list and {_vector_type(item) for item in value} == {np.dtype(float)}:
+                ends = np.cumsum([len(item) for item in value])
+                return _tagged("vectors", values=np.concatenate(value), ends=ends)
         if isinstance(value, range):
             return _tagged("range", arguments=(value.start, value.stop, value.step))
         if isinstance(value, pd.Index):  # Lists of columns often come as one.
@@ -145,6 +153,15 @@ class Unpacker(_Walk):
         return super()._convert(value)
 
 
+def _is_plain(value: Any) -> bool:
+    scalars = str, int, float, bool
+    return type(value) in scalars or (type(value) is list and all(map(_is_plain, value)))
+
+
+def _vector_type(value: Any) -> Any:
+    return value.dtype if type(value) is np.ndarray and value.ndim == 1 else None
+
+
 def _fields(value: Any) -> dict[str, Any]:
     if dataclasses.is_dataclass(value):
         names = (field.name for field in dataclasses.fields(value) if field.init)
@@ -164,6 +181,10 @@ def _build(tag: str, fields: dict[str, Any], classes: Mapping[str, type]) -> Any
             return np.ma.masked_array(fields["data"], fields["mask"])
         case "objects":
             return np.fromiter(fields["items"], object).reshape(fields["shape"])
+        case "json":
+            return (tuple if fields["frozen"] else list)(json.loads(fields["text"]))
+        case "vectors":
+            return np.split(fields["values"], fields["ends"][:-1])
         case "range":
             return range(*fields["arguments"])
         case "interval":

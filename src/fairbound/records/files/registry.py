@@ -5,6 +5,7 @@ be renamed. Released files must keep opening: never change a name here or the me
 and give every new field a default.
 """
 
+from fairbound.data.values.schema import Schema
 from fairbound.data.withholding import Columns
 from fairbound.language.measures import Measure
 from fairbound.models import encoding, membership, readers, rules, tuned
@@ -13,6 +14,7 @@ from fairbound.search.kkt.settings import KKT
 
 CLASSES: dict[str, type] = {
     "columns": Columns,
+    "schema": Schema,
     "table-encoder": encoding.TableEncoder,
     "membership": membership.Membership,
     "calibration": readers.Calibration,

@@ -8,6 +8,7 @@ from zipfile import ZipFile
 
 import skops.io
 from sklearn import feature_selection, metrics, model_selection
+from skops.io.exceptions import UntrustedTypesFoundException
 
 from fairbound.records.files.archive import Refused, check_size, plain_members
 
@@ -75,9 +76,10 @@ def loads(data: bytes) -> Any:
     """Rebuild what skops stored, having first looked at every type that it names."""
     archive = plain_members(data)
     _Unfolding(archive).size(json.loads(archive.read("schema.json")))
-    if strangers := set(skops.io.get_untrusted_types(data=data)) - set(_trusted()):
-        raise untrusted(strangers)
-    return skops.io.loads(data, trusted=_trusted())
+    try:
+        return skops.io.loads(data, trusted=_trusted())
+    except UntrustedTypesFoundException:
+        raise untrusted(set(skops.io.get_untrusted_types(data=data)) - set(_trusted())) from None
 
 
 @cache

@@ -12,9 +12,9 @@ class Dialect:
     Parameters
     ----------
     encoding : str
-        Of a text file, by any name that Python knows. It is never guessed.
+        Of a text file, by any name that Python knows. UTF-16 is known by its mark.
     separator : str, optional
-        One character, or ``"tab"``. By default a comma, semicolon, tab or bar, as found.
+        One character, or ``"tab"``. By default a comma, semicolon, tab, bar or spaces, as found.
     decimal : {".", ","}, optional
         The decimal mark, for numbers such as ``1,234`` that can be read either way.
     date_format : str, optional

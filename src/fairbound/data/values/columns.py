@@ -1,0 +1,295 @@
+"""From the text of a column's cells to labels, numbers or categories."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from msgspec import Struct
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from fairbound.core.errors import Code
+from fairbound.data.values.dialect import Dialect
+from fairbound.data.values.numbers import (
+    EPOCH,
+    BadValue,
+    Notation,
+    find_unit,
+    fitting_marks,
+    is_date,
+    to_dates,
+    to_number,
+    to_numbers,
+)
+from fairbound.data.values.text import FORMAT_1, FORMULA, fold, tidy
+
+MISSING = frozenset(
+    {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"}
+    | {"#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
+)
+#: Missing among numbers, but a fair name for a category.
+NO_NUMBER = frozenset({"none", "missing", ".", "-", "--", "\u2013", "\u2014"})
+
+_WITH_UNIT = re.compile(r"(\D{0,4}?) ?[+-]?\d[\d.,]* ?(\D{0,12})")
+_DECIMAL = re.compile(r"-?\d+\.\d+")
+_FEW_CATEGORIES = 20
+_MOST_BANDS = 100
+_MOST_LOCATED = 20
+_SAMPLE = 2000
+_TRUTH = {"true": 1.0, "false": 0.0}
+_SERIALS = (10_000, 80_000)  # A spreadsheet's numbers for the years 1927 to 2119.
+FEWEST_ROWS = 5  # A value that fewer rows hold may be someone's own, and is never stored.
+
+
+class Field(Struct, frozen=True, omit_defaults=True):
+    """What a column holds, and how it is written."""
+
+    kind: Literal["number", "date", "category", "other"]
+    unit: str = ""
+    decimal: str | None = None
+    date_format: str | None = None
+    words: dict[str, float | None] = {}  # Text among numbers, such as Exempt or >60, and its value.
+    # From training rows alone:
+    categories: tuple[bool | int | float | str, ...] = ()
+    declared: bool = False  # Whether it had the type of a pandas category.
+    sizes: tuple[float, ...] = ()  # The least, low, middle and greatest size of its numbers but 0.
+
+
+@dataclass(frozen=True)
+class TextColumn:
+    """A column as its distinct values, so that each is looked at once."""
+
+    values: list[str]
+    codes: NDArray[np.intp]
+    """For each row its place in `values`, or -1 if it is missing."""
+
+    @classmethod
+    def of(cls, column: NDArray[Any]) -> TextColumn:
+        codes, values = pd.factorize(column)
+        tidied = [tidy(value) for value in values]
+        if "'" in "".join(tidied) and not FORMAT_1.get():  # Undo what keeps formulas from running.
+            tidied = [v.removeprefix("'") if FORMULA.match(v) else v for v in tidied]
+        if tidied == values.tolist():
+            return cls(tidied, codes)
+        merged, values = pd.factorize(np.array(tidied, dtype=object))
+        return cls(values.tolist(), merged[codes])
+
+    def without(self, markers: Collection[str]) -> TextColumn:
+        """Make the values among `markers` missing, in any letter case."""
+        if not markers:
+            return self
+        kept = np.array([value.casefold() not in markers for value in self.values], dtype=bool)
+        places = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
+        return TextColumn([self.values[i] for i in np.flatnonzero(kept)], places[self.codes])
+
+    def spread(self, distinct: Any, dtype: Any = None) -> pd.Series[Any]:
+        """Give each row the entry of `distinct` that stands for its value."""
+        if isinstance(distinct, np.ndarray) and distinct.dtype == float:  # The same, but quicker.
+            return pd.Series(np.append(distinct, np.nan)[self.codes], copy=False)
+        array = pd.Series(distinct, dtype=dtype).array
+        return pd.Series(array.take(self.codes, allow_fill=True))
+
+    def rows(self) -> NDArray[np.intp]:
+        """How many rows hold each value."""
+        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
+
+    def dominated_by(self, chosen: NDArray[np.bool_]) -> bool:
+        """Tell whether the chosen values are most of the values, or fill half the rows."""
+        return bool(chosen.mean() > 0.5 or chosen[self.codes[self.codes >= 0]].mean() >= 0.5)
+
+
+def as_written(cells: TextColumn) -> pd.Series[Any]:
+    """Return labels or groups: numbers if they print back as written, or else text."""
+    cells = cells.without({""})
+    if _print_back(cells.values, int):
+        complete = (cells.codes >= 0).all()
+        return cells.spread([int(v) for v in cells.values], "int64" if complete else "Int64")
+    if _print_back(cells.values, float):
+        return cells.spread([float(v) for v in cells.values])
+    if clash := spelling_clash(cells.values):
+        raise BadValue(clash[0], f"{clash[1]}, or it would count as another label or group.")
+    return cells.spread(cells.values)
+
+
+def infer(cells: TextColumn, notation: Notation) -> Field:
+    """Numbers if most values are numbers, dates likewise, and otherwise categories."""
+    filled = cells.without(MISSING | NO_NUMBER)
+    if not filled.values:
+        return Field("category" if cells.without(MISSING).values else "number")
+    if all(value.lower() in _TRUTH for value in filled.values):
+        return Field("number")
+    # A sample spares a million names or codes the full parse.
+    sample = filled.values[:: len(filled.values) // _SAMPLE + 1]
+    if any(map(fitting_marks, sample)):
+        numeric = ~np.isnan(to_numbers(filled.values, notation)[0])
+        if filled.dominated_by(numeric):
+            return _numbers_or_bands(filled, numeric)
+    if any(map(is_date, sample)) and filled.dominated_by(np.array([*map(is_date, filled.values)])):
+        return Field("date")
+    _check_not_measured(sample)
+    return Field("category")
+
+
+def _numbers_or_bands(cells: TextColumn, numeric: NDArray[np.bool_]) -> Field:
+    """Text that several rows hold is meant: a word, or a band. Any other is taken for a slip."""
+    others = [(cells.values[i], cells.rows()[i]) for i in np.flatnonzero(~numeric)[:_MOST_BANDS]]
+    words: dict[str, float | None] = {}
+    for value in (v for v, rows in others if rows >= FEWEST_ROWS and not fitting_marks(v)):
+        ends = [float(end.replace(",", "")) for end in re.findall(r"\d[\d,]*\.?\d*", value)]
+        words[value.casefold()] = float(np.mean(ends)) if ends else None
+    banded = any(value is not None for value in words.values())
+    few = len(cells.values) <= _MOST_BANDS
+    return Field("category") if banded and few else Field("number", words=words)
+
+
+def read_as(
+    field: Field, cells: TextColumn, notation: Notation, dialect: Dialect, *, learnt: bool
+) -> tuple[pd.Series[Any], Field]:
+    """The cells as values of a field, and the field with how they were written.
+
+    If it was `learnt` from another table, they must be in its unit.
+    """
+    if field.kind in ("category", "other"):
+        cells = cells.without(MISSING - {str(known).casefold() for known in field.categories})
+        return cells.spread(cells.values), field
+    cells = cells.without(MISSING | NO_NUMBER)
+    if field.kind == "date" and not any(map(fitting_marks, cells.values[:1])):
+        if not cells.values:
+            return cells.spread([], "datetime64[us]"), field
+        dates, date_format = to_dates(cells.values, dialect.date_format, field.date_format, learnt)
+        return cells.spread(dates), replace(field, date_format=date_format)
+
+    numbers, decimal = to_numbers(cells.values, notation, field.decimal)
+    unread = np.flatnonzero(~np.isfinite(numbers)).tolist()
+    written = np.delete(np.array(cells.values, object), unread).tolist() if unread else cells.values
+    known = field.words | (_TRUTH if learnt or not written else {})
+    for index in unread:
+        if (value := cells.values[index]).casefold() not in known:
+            fix = "name the column in `categories` if it does not hold amounts"
+            fix = f"Correct it, add it to `missing`, or {fix}."
+            fix = (
+                "The column held numbers before. Correct it, or leave it empty." if learnt else fix
+            )
+            raise BadValue(value, f"is not a number. {fix}")
+    unit = find_unit(written)
+    for index in unread:
+        meant, per = known[cells.values[index].casefold()], 100 if field.unit == "%" else 1
+        numbers[index] = np.nan if meant is None else meant / (100 if unit == "%" else per)
+    if learnt and unit != field.unit and field.kind == "number":
+        _check_same_unit(field, unit, numbers, cells.values)
+    column = narrow(cells.spread(numbers))
+    column = column if FORMAT_1.get() else unmarked(column, dialect.missing)
+    if field.kind == "date":
+        return from_serials(column), field
+    return column, replace(field, unit=unit, decimal=decimal)
+
+
+def _check_same_unit(field: Field, unit: str, numbers: NDArray[Any], values: list[str]) -> None:
+    """A currency's sign may come and go. So may a per cent sign, if 12% plainly became 0.12."""
+    sizes = np.abs(numbers[np.abs(numbers) > 0])
+    if not len(sizes) or ("" in (unit, field.unit) and "%" not in (unit, field.unit)):
+        return
+    if field.sizes and {unit, field.unit} == {"", "%"}:
+        same, other = (
+            np.count_nonzero((field.sizes[0] <= scaled) & (scaled <= field.sizes[-1]))
+            for scaled in (sizes, sizes * (100 if unit else 0.01))
+        )
+        if same > other:
+            return
+    before = f"was in {field.unit}" if field.unit else "had no unit"
+    value = values[int((np.abs(numbers) > 0).argmax())]
+    raise BadValue(value, f"may be on another scale: the column {before}. Write it as it was.")
+
+
+def unmarked(numbers: pd.Series[Any], missing: Sequence[str]) -> pd.Series[Any]:
+    """Make the numbers that stand for a missing value, such as -999, missing."""
+    if not missing:
+        return numbers
+    kind = numbers.dtype if numbers.dtype == np.float32 else float
+    marked = numbers.isin(np.array([to_number(marker, ".") for marker in missing], kind))
+    return numbers.mask(marked) if marked.any() else numbers
+
+
+def from_serials(numbers: pd.Series[Any]) -> pd.Series[Any]:
+    """Dates, from the numbers that spreadsheets keep them as."""
+    if len(odd := numbers[(numbers < _SERIALS[0]) | (numbers > _SERIALS[1])]):
+        raise BadValue(f"{odd.iloc[0]:.15g}", "is not a date, and the column held dates before.")
+    moments = (numbers.astype(float) * 86_400).round()
+    return pd.Series(EPOCH + pd.to_timedelta(moments, unit="s"))
+
+
+def as_serials(column: pd.Series[Any]) -> pd.Series[Any]:
+    """A column of dates as a spreadsheet's numbers. Any other stays as it is."""
+    if column.dtype.kind != "M":
+        return column
+    days = (column.to_numpy("datetime64[us]") - EPOCH) / np.timedelta64(1, "D")
+    return narrow(pd.Series(days, column.index, name=column.name))
+
+
+def narrow(numbers: pd.Series[Any]) -> pd.Series[Any]:
+    """Return integers where the numbers are all whole."""
+    values = numbers.to_numpy()
+    whole = ((values == values.round()) & (np.abs(values) < 2**53)).all()
+    return numbers.astype("int64") if whole else numbers
+
+
+def _print_back(values: Sequence[str], kind: type[int] | type[float]) -> bool:
+    try:
+        return all(str(number := kind(v)) == v and abs(number) < 2**63 for v in values)
+    except ValueError:
+        return False
+
+
+def spelling(value: str) -> str:
+    """Return what the ways of typing one label or group have in common."""
+    key = value.rstrip("0") if _DECIMAL.fullmatch(value) else fold(value).strip('"')
+    return key.rstrip(".")
+
+
+def spelling_clash(values: Sequence[str]) -> tuple[str, str] | None:
+    """Find a value that is another one typed differently, and say what is wrong with it."""
+    first: dict[str, str] = {}
+    for value in values:
+        if (other := first.setdefault(spelling(value), value)) != value:
+            ways = "letter case, spaces, punctuation or trailing zeros"
+            return value, f"differs from {other!r} only by {ways}. Spell it one way throughout"
+    return None
+
+
+def _check_not_measured(values: Sequence[str]) -> None:
+    """Refuse many amounts such as '72 kg', which would each become a category."""
+    if len(values) <= _FEW_CATEGORIES:
+        return
+    units = {found and found.groups() for found in map(_WITH_UNIT.fullmatch, values)}
+    if len(units) == 1 and (unit := units.pop()) and (unit[1] or f"{unit[0]} " in values[0]):
+        raise BadValue(
+            values[0],
+            "is a number with a unit, like the rest of its column. Remove the unit, "
+            "or name the column in `categories`.",
+        )
+
+
+def each_column(
+    names: Iterable[Any],
+    read: Callable[[Any], Any],
+    locate: Callable[[Any, str], str] | None = None,
+) -> dict[Any, Any]:
+    """Read each column. One message then names every column that has a bad value."""
+    found, problems = {}, list[str]()
+    for name in names:
+        try:
+            found[name] = read(name)
+        except BadValue as bad:
+            where = (
+                f", {locate(name, bad.value)}" if locate and len(problems) < _MOST_LOCATED else ""
+            )
+            problems.append(f"column {name!r}{where}: {bad.value[:80]!r} {bad.problem}")
+    if problems:
+        heading = [f"{len(problems)} columns are at fault."] * (len(problems) > 1)
+        raise Code.BAD_VALUE("\n  ".join([*heading, *problems]))
+    return found
