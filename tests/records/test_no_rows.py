@@ -1,3 +1,4 @@
+import contextlib
 import io
 import json
 from zipfile import ZipFile
@@ -30,6 +31,8 @@ def traces(path):
     found = []
 
     def look(node):
+        with contextlib.suppress(ValueError, TypeError):  # A long list is stored as text.
+            node = node | {"text": json.loads(json.loads(node.get("content")))}
         found.extend(key for key, item in node.items() if type(item) is list and len(item) == ROWS)
         return node
 
