@@ -63,15 +63,15 @@ def refit_afterwards(fit, model, X, y, **roles):
     return model
 
 
-def go_on_after_failure(walk, held_out, rules, inequality):
-    outcomes = [walk(held_out, [rule], inequality) for rule in rules]
+def go_on_after_failure(walk, held_out, rules, *settings):
+    outcomes = [walk(held_out, [rule], *settings) for rule in rules]
     return next((outcome for outcome in reversed(outcomes) if outcome.passed), outcomes[0])
 
 
-def order_by_safety_results(walk, held_out, rules, inequality):
+def order_by_safety_results(walk, held_out, rules, *settings):
     [plan] = held_out.plans
     ordered = sorted(rules, key=lambda rule: held_out.evidence(rule).value(plan.constraint))
-    return walk(held_out, ordered, inequality)
+    return walk(held_out, ordered, *settings)
 
 
 def size_from_whole_table(count, counter, *terms):

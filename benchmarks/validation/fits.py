@@ -53,11 +53,8 @@ def _features(table):
 def _family(rules, read):
     """Stands in for selection, which the promise allows to be any heuristic at all."""
     candidates = [Candidate(rule, 0.5, 0.0) for rule in rules]
-    return SimpleNamespace(
-        estimator=BaseEstimator(),
-        reader=SimpleNamespace(read=read),
-        propose=lambda goal: Proposal(candidates, rules[0]),
-    )
+    proposal = Proposal(SimpleNamespace(read=read), candidates, rules[0])
+    return SimpleNamespace(estimator=BaseEstimator(), propose=lambda goal: proposal)
 
 
 def _by_region(*decisions):

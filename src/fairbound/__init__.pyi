@@ -2,10 +2,10 @@ from . import tables as tables
 from .bounds import confidence_interval as confidence_interval
 from .bounds import doubled_interval as doubled_interval
 from .bounds import two_term_interval as two_term_interval
-from .core.errors import Code as Code
-from .core.errors import ConstraintError as ConstraintError
-from .core.errors import InputError as InputError
 from .data.dataset import Dataset as Dataset
+from .errors import Code as Code
+from .errors import ConstraintError as ConstraintError
+from .errors import InputError as InputError
 from .estimators.auditing import audit as audit
 from .estimators.base import NoSolutionFound as NoSolutionFound
 from .estimators.base import OutcomeWarning as OutcomeWarning

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbound.core.errors import Code, InputError
+from fairbound.errors import Code, InputError
 from fairbound.words import choices, listing
 
 

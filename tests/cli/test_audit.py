@@ -87,13 +87,13 @@ def test_a_group_named_by_its_value_needs_its_column(cli, log):
 
 
 @pytest.mark.parametrize(("name", "place"), [("log.csv", "line 1502"), ("log.parquet", "row 1501")])
-def test_a_missing_group_is_named_by_its_place_in_the_file(cli, log, name, place):
-    log.loc[1500, "sex"] = None
+def test_a_missing_decision_is_named_by_its_place_in_the_file(cli, log, name, place):
+    log.loc[1500, "decision"] = None
     log.to_csv("log.csv", index=False)
     log.to_parquet("log.parquet")
     run = cli(f"audit {name} --target repaid --prediction decision --constraint", ODDS)
     assert run.status == 2
-    assert f"column 'sex', {place}" in run.err
+    assert f"column 'decision', {place}" in run.err
 
 
 def test_a_risk_score_needs_its_label(cli):
@@ -120,3 +120,12 @@ def test_parquet_keeps_its_precision_and_chances_their_names(cli):
     ):
         run = cli(f"audit t.parquet {options} --json --constraint 'PR <= 1'")
         assert json.loads(run.out)["constraints"][0]["estimate"] == pytest.approx(expected)
+
+
+def test_a_counted_table_with_a_blank_group(cli):
+    rows = "F,hired,300\nF,no,700\nM,hired,400\nM,no,500\nM,hired,100\n,hired,9\n"
+    Path("t.csv").write_text(f"sex,decision,people\n{rows}")
+    line = "audit t.csv --prediction decision --positive hired --counts people --json --constraint"
+    [found] = cli(line, "disparate_impact(sex) >= 0.8").json["constraints"]
+    assert found["estimate"] == pytest.approx(0.6)
+    assert found["left_out"] == [{"group": "sex=(blank)", "rows": 9, "safety_rows": 9}]

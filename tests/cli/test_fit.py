@@ -228,7 +228,8 @@ def test_bad_input_names_its_cause(fit, options, message):
     assert Path("loans.csv").read_bytes() == before
 
 
-def test_a_missing_label_is_named_by_its_line(fit, loans):
+def test_a_row_with_no_label_is_counted_and_listed(fit, loans):
     loans.loc[5, "repaid"] = None
     loans.to_csv("loans.csv", index=False)
-    assert "column 'repaid', line 7" in fit().err
+    [result] = fit("--json").json["constraints"]
+    assert (result["passed"], result["unlabelled"], result["needs_labels"]) == (True, 1, False)

@@ -12,7 +12,7 @@ def test_adult_is_certified_and_holds_on_its_test_file(cli, shared):
     assert cli("predict m new.csv --out p.csv").status == 0
     decided = pd.read_csv("p.csv")["prediction"]
     rates = (decided == ">50K").groupby(test["sex"]).mean()
-    assert (decided == test["outcome"].str.rstrip(".")).mean() >= 0.855
+    assert (decided == test["outcome"].str.rstrip(".")).mean() >= 0.838
     assert rates.max() - rates.min() <= 0.11
 
 

@@ -50,7 +50,7 @@ def test_scores_favour_the_positive_label_and_kept_columns_come_first(cli, model
     result = read(Path("p.csv").read_text())
     assert [*result] == ["job", "sex", "score_no", "prediction"]
     assert result["job"].tolist() == loans["job"].tolist()
-    assert ((result["score_no"] > 0) == (result["prediction"] == "no")).all()
+    assert ((result["score_no"] > -load("m").cutoff_) == (result["prediction"] == "no")).all()
 
 
 def test_what_cells_mean_carries_over_from_the_fit(cli, fit, loans):

@@ -50,11 +50,12 @@ def proposed(model, X, y):
     """All that selection hands to the test: the rules' outputs on a probe, ranges and cut-offs."""
     with patch("fairbound.records.certifying.walk", side_effect=walk) as run:
         model.fit(X, y, safety_rows=SAFETY)
-    held_out, rules, _ = run.call_args.args
-    reading = held_out.reader.read(model.columns_.select(table(9)[0]))
+    held_out, rules, _, back = run.call_args.args
+    reading = held_out.reader.read(model.columns_.features(table(9)[0]))
     tails = [list(held_out.evidence(rule).outputs.tails.values()) for rule in rules]
     return [
         reading,
+        (len(back.checks), back.share),
         tails,
         *(part for rule in rules for part in (rule.decide(reading), rule.output_range)),
     ]

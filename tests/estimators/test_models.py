@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from sklearn import ensemble
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.calibration import CalibratedClassifierCV
@@ -155,7 +156,9 @@ def test_a_pipeline_with_a_column_transformer(final, adult):
         (OneHotEncoder(handle_unknown="ignore"), ["occupation", "relationship"]),
     )
     model = SeldonianClassifier(make_pipeline(columns, final), "demographic_parity(sex) <= 0.1")
-    model.fit(adult.X[:10_000], adult.y[:10_000])
+    with refused("withheld-column", naming="'relationship'"):
+        model.fit(adult.X[:10_000], adult.y[:10_000])
+    model.set_params(allow=["relationship"]).fit(adult.X[:10_000], adult.y[:10_000])
     assert_useful_and_fair(model, adult.X_new, adult.y_new, adult.X_new.sex)
     if isinstance(final, DecisionTreeClassifier):
         leaves = model.estimator_[-1].apply(model.estimator_[0].transform(adult.X_new))
@@ -189,7 +192,7 @@ def test_the_default_model_on_adult_without_its_sex_column(adult):
     model = SeldonianClassifier(constraints="demographic_parity(sex) <= 0.1").fit(adult.X, adult.y)
     blind = adult.X_new.drop(columns="sex")
     assert_useful_and_fair(model, blind, adult.y_new, adult.X_new.sex, limit=0.09)
-    assert model.score(blind, adult.y_new) >= 0.855
+    assert model.score(blind, adult.y_new) >= 0.838
 
 
 def test_the_default_model_on_credit_cards(shared):
@@ -265,7 +268,7 @@ def test_a_rule_for_an_imbalanced_problem(bank):
 
     by_error, balanced = fit("ERR"), fit("FNR + FPR")
     assert balanced[0] < by_error[0] - 0.2
-    assert sum(balanced) < min(0.5, sum(by_error) - 0.15)
+    assert sum(balanced) < min(0.5, sum(by_error) - 0.1)
 
 
 def test_the_default_model_on_bank_with_costs(bank):

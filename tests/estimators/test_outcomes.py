@@ -328,15 +328,9 @@ BAD_DATA = {
         lambda X, y: {"sensitive_features": {"sex": X.sex[::-1]}},
         MISALIGNED,
     ),
-    "missing label": (lambda X, y: {"y": with_gap(y, None)}, ("missing-value", "y", "row 5")),
-    "missing group": (lambda X, y: {"X": X.assign(sex=with_gap(X.sex, None))}, NO_GROUP),
-    "blank group": (lambda X, y: {"X": X.assign(sex=with_gap(X.sex, " "))}, NO_GROUP),
-    "missing group as text": (
-        lambda X, y: {"sensitive_features": np.array([np.nan, *X.sex[1:]])},
-        NO_GROUP,
-    ),
-    "masked group": (
-        lambda X, y: {"sensitive_features": np.ma.array(X.sex == "M", mask=X.debt > 2)},
+    "no label at all": (lambda X, y: {"y": y.where(y == "?")}, ("missing-value", "y")),
+    "no group at all": (
+        lambda X, y: {"X": X.assign(sex=" ")},
         NO_GROUP,
     ),
     "unknown name": (

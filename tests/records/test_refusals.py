@@ -225,7 +225,7 @@ def test_a_tree_with_a_bad_index(tree, path, field, value):
 def test_boosting_with_a_bad_index(fit, path, changes):
     model = fit("boosted")
     for field, value in changes.items():
-        model.estimator_[-1]._predictors[-1][0].nodes[field][0] = value
+        model.estimator_[-1].trees_._predictors[-1][0].nodes[field][0] = value
     write_unchecked(model, path)
     with refused("bad-model-file", "path", "a tree has"):
         load(path)

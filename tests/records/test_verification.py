@@ -71,7 +71,7 @@ TABLES = {
     "headers": (lambda X, y: (X.rename(columns={"debt": "score", "score": "debt"}), y), "order"),
     "numbers": (lambda X, y: (X.assign(debt=X.score, score=X.debt), y), "swapped"),
     "text": (lambda X, y: (X.assign(debt=X.job, job=X.debt), y), ["cannot read", "'debt'"]),
-    "groups": (lambda X, y: (X.assign(sex=X.job, job=X.sex), y), "swapped"),
+    "groups": (lambda X, y: (X.assign(sex=X.job, job=X.sex), y), "groups"),
     "respelled": (lambda X, y: (X, y.str.upper()), "'YES'"),
     "inverted": (lambda X, y: (X, y.map({"yes": "no", "no": "yes"})), "swapped"),
     "target": (lambda X, y: (X, y.rename("hired")), "target is 'repaid'"),
@@ -98,7 +98,6 @@ def test_another_table(table, model, name):
         ({"randomized": True}, "randomized is False"),
         ({"group_blind": False}, "reads the columns"),
         ({"strategy": "doubled"}, "bound is None"),
-        ({"optimizer": "threshold"}, "notes"),
         ({"minimize": "2*ERR"}, "objective is 'ERR'"),
     ],
 )

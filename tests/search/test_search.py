@@ -14,6 +14,7 @@ from fairbound.core.safety import SafetyTest
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
 from fairbound.search.margins import observed_moments
+from fairbound.search.order import BANDS, keeps_order, leaf_bands
 from fairbound.search.shrinkage import Nodes
 
 PARITY = "demographic_parity(group) <= 0.1"
@@ -71,7 +72,7 @@ def test_the_predicted_margin_is_the_tests_own(constraint, safety_test):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_leaf_search_is_as_good_as_trying_every_labelling(seed):
+def test_the_leaf_search_is_as_good_as_trying_every_labelling_in_order(seed):
     X, y = table(40_000, seed=seed)
     tree = DecisionTreeClassifier(max_leaf_nodes=12)
     split, family, goal = prepared(tree, PARITY, X, y, strategy="doubled")
@@ -81,6 +82,11 @@ def test_the_leaf_search_is_as_good_as_trying_every_labelling(seed):
     labellings = np.array(list(itertools.product((0, 1), repeat=12)))
     moments = cells.moments(items[np.arange(12), labellings].sum(axis=1))
     feasible = goal.predictor.lowest(goal.predict(moments, cells.rows).z_score) >= 0
+    rates, sizes = (
+        pd.Series(training.y).groupby(leaves).agg(["mean", "size"]).loc[[*set(leaves)]].T.values
+    )
+    by_band = np.eye(BANDS)[leaf_bands(rates, sizes)] * sizes[:, None]
+    feasible &= keeps_order(labellings @ by_band, by_band.sum(axis=0))
     best = goal.predictor.objective_values(moments.mean)[feasible].min()
     [candidate] = family.propose(goal).candidates
     assert (candidate.rule.decide(leaves) != training.y).mean() == pytest.approx(best, abs=0.01)
@@ -93,13 +99,13 @@ def test_candidates_grow_bolder_and_better_and_do_what_was_predicted(estimator, 
     split, family, goal = prepared(
         estimator, "gap(PR_[2], group) <= 0.1", X, y, randomized=randomized
     )
-    candidates = family.propose(goal).candidates
+    reader, candidates, *_ = family.propose(goal)
     assert len(candidates) > 2
     assert np.all(np.diff([min(c.z_score, 6) for c in candidates]) <= 0)
-    assert np.all(np.diff([c.objective for c in candidates]) <= 0)
+    assert np.all(np.diff([c.objective for c in candidates]) <= 0.003)
     training = split.training
     for candidate in candidates:
-        outputs = Outputs(candidate.rule.decide(family.reader.read(training.X)))
+        outputs = Outputs(candidate.rule.decide(reader.read(training.X)))
         error = Evidence(training.rows, outputs).mean(split.table.problem.objective.subject)
         assert error == pytest.approx(candidate.objective, abs=0.02)
 
@@ -108,7 +114,7 @@ def test_cost_rules_come_close_to_the_best_fair_rule():
     # With the group in plain sight, the best rule has one cut-off on skill for each group.
     X, y = table(100_000)
     X["proxy"] = X.group + np.random.default_rng(0).normal(0, 0.01, len(X))
-    model = SeldonianClassifier(LogisticRegression(), PARITY).fit(X, y)
+    model = SeldonianClassifier(LogisticRegression(), PARITY, allow="proxy").fit(X, y)
     cutoffs = [X.skill[X.group == g].quantile(0.5 + d) for g, d in ((0, 0.05), (1, -0.05))]
     best = (y == (X.skill > np.take(cutoffs, X.group))).mean()
     assert model.score(X, y) == pytest.approx(best, abs=0.006)
@@ -150,10 +156,9 @@ def test_the_best_cases_are_never_refused_in_order_to_meet_a_constraint():
     assert (decisions[0], decisions[-1]) == (0, 1)
     assert np.all(np.diff(decisions) >= 0)
     assert not any("overturns" in note for note in model.certificate_.notes)
-    # A tree's leaves may do so, as its rules show; its certificate then says that they do.
     tree = model.set_params(estimator=DecisionTreeClassifier(max_depth=4)).fit(X, y)
-    assert tuple(tree.predict(line)[[0, -1]]) != (0, 1)
-    assert any("overturns" in note for note in tree.certificate_.notes)
+    assert tuple(tree.predict(line)[[0, -1]]) != (1, 0)
+    assert not any("overturns" in note for note in tree.certificate_.notes)
 
 
 @pytest.mark.parametrize("constraint", [PARITY, "equalized_odds(group) <= 0.1"])

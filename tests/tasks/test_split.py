@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from scipy.special import expit
 from sklearn.ensemble import BaggingClassifier, RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -97,12 +98,10 @@ def test_what_is_proposed_does_not_depend_on_the_safety_rows(estimator, loans):
     def proposed(X, y):
         model = SeldonianClassifier(estimator, PARITY)
         split = model._split(Dataset.of(X, y, safety_rows=safety))
-        family = model._learn(split.training)
-        reading = family.reader.read(split.table.columns.select(loans.X_new[:500]))
-        return [
-            c.rule.score(reading)
-            for c in family.propose(Goal.of(split.table.problem, len(split.safety))).candidates
-        ]
+        goal = Goal.of(split.table.problem, len(split.safety))
+        reader, candidates, *_ = model._learn(split.training).propose(goal)
+        reading = reader.read(split.table.columns.features(loans.X_new[:500]))
+        return [candidate.rule.score(reading) for candidate in candidates]
 
     X = loans.X.assign(debt=loans.X.debt.mask(safety, 9.0), sex=loans.X.sex.mask(safety, "F"))
     changed = proposed(X, loans.y.mask(safety, "repaid"))
@@ -124,7 +123,8 @@ def test_out_of_bag_scores_match_those_of_scikit_learn(wrapper, bag, loans):
         bag.set_params(oob_score=True, random_state=0), training, None
     )
     name = "oob_prediction_" if wrapper is SeldonianRegressor else "oob_decision_function_"
-    np.testing.assert_allclose(scores, getattr(fitted, name))
+    chances = scores if wrapper is SeldonianRegressor else expit(scores * [-1, 1])
+    np.testing.assert_allclose(chances, getattr(fitted, name), atol=2e-4)
 
 
 def test_training_holds_no_reference_to_the_whole_table(loans):

@@ -29,6 +29,9 @@ def audit(
             "positive label, or one such option for each label.",
         ),
     ],
+    counts: Annotated[
+        str | None, option("--counts", "COL", "How many people each row of decisions stands for.")
+    ] = None,
     threshold: Annotated[
         float | None, option("--threshold", "X", "Scores at or above this count as high.")
     ] = None,
@@ -54,7 +57,9 @@ def audit(
         raise fairbound.Code.CONFLICTING_SETTINGS(message)
     hard = not (recipe.numbers or question.randomized or threshold is not None)
     with step("Reading the table"):
-        settings |= recipe.read_decisions(data, predictions, hard=hard, score_label=score_label)
+        settings |= recipe.read_decisions(
+            data, predictions, hard=hard, score_label=score_label, people=counts
+        )
     with step("Testing"):
         settings.pop("task", None)
         certificate = fairbound.audit(threshold=threshold, **settings)

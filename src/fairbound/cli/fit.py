@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -34,6 +35,9 @@ def fit(
     dry_run: Annotated[
         bool, option("--dry-run", None, "Forecast the outcome from the training rows alone.")
     ] = False,
+    alternatives: Annotated[
+        bool, option("--alternatives", None, "With --dry-run, compare other models and rules.")
+    ] = False,
 ) -> int:
     """Train a model and certify it.
 
@@ -43,7 +47,11 @@ def fit(
     if training.safety_fraction is not None and (testing.safety or testing.split):
         message = "`safety_fraction` excludes `safety` and `split`. Give one of them."
         raise fairbound.Code.CONFLICTING_SETTINGS(message)
+    if alternatives and not dry_run:
+        raise fairbound.Code.CONFLICTING_SETTINGS("`alternatives` is for `dry_run`. Add that.")
     settings = question.settings() | typed(training, but=("model", "settings"))
+    with suppress(KeyError, ValueError):
+        settings["safety_fraction"] = float(settings["safety_fraction"])
     spec = fairbound.Spec(**settings)
     recipe = fairbound.Recipe.of(spec, **question.roles(reading))
     with step("Reading the table"):
@@ -54,6 +62,7 @@ def fit(
     if dry_run:
         with step("Forecasting from the training rows"):
             forecast = model.forecast(data)
+            forecast = forecast.comparing(model.alternatives(data)) if alternatives else forecast
         show(forecast, showing)
         note("\nThis was a dry run: no model was written, and no attempt was spent.")
         write_report(showing, forecast)
@@ -67,6 +76,10 @@ def fit(
     show(model.certificate_, showing)
     if passed and training.model == "tree" and not showing.json:
         say(f"\nRules\n{fairbound.tree_rules(model)}")
+    if passed and not showing.json and (card := model.inspect().scorecard) is not None:
+        say(f"\nScorecard\n{card.to_string(index=False)}")
+        if hasattr(model, "cutoff_"):
+            say(f"A total above {model.cutoff_:.6g} favours {model.classes_[1]}.")
     note(f"\n{_outcome(model.certificate_, out)}")
     write_report(showing, model, data)
     return 0 if passed else 1

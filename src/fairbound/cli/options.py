@@ -103,7 +103,7 @@ class Training:
     """How to train"""
 
     model: Annotated[
-        str, option("--model", "NAME", "boosted, tree, forest, or logistic (also called linear).")
+        str, option("--model", "NAME", "boosted, scorecard, tree, forest, or logistic (or linear).")
     ] = "boosted"
     settings: Annotated[
         list[str] | None,
@@ -140,8 +140,8 @@ class Training:
         str | None, option("--strategy", "NAME", "sequence, or else doubled or two-term.")
     ] = None
     safety_fraction: Annotated[
-        float | None,
-        option("--safety-fraction", "SHARE", "The share of rows kept to test. [default: 0.6]"),
+        str | None,
+        option("--safety-fraction", "SHARE", "The share of rows kept to test. [default: auto]"),
     ] = None
 
 

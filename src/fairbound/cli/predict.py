@@ -28,6 +28,13 @@ def predict(
     keep: Annotated[
         list[str] | None, option("--keep", "COL", "Copy a column of DATA. Repeatable.")
     ] = None,
+    reasons: Annotated[
+        int, option("--reasons", "N", "Add the columns that hurt each unfavourable decision most.")
+    ] = 0,
+    favourable: Annotated[
+        str | None,
+        option("--favourable", "LABEL", "The decision that needs no reason. [default: --positive]"),
+    ] = None,
 ) -> int:
     """Apply a certified model to a table.
 
@@ -53,7 +60,11 @@ def predict(
         parts = [_kept(data, reading, keep)] if keep else []
     with step(f"Predicting {len(X):,} rows"):
         parts += [pd.DataFrame(_scores(model, X))] if scores else []
-        result = pd.concat([*parts, pd.DataFrame({"prediction": model.predict(X)})], axis=1)
+        decided = pd.DataFrame({"prediction": model.predict(X)})
+        if reasons:
+            written = _kept(data, reading, list(model.certificate_.columns_used))
+            parts.append(_reasons(model, X, written, decided.prediction, reasons, favourable))
+        result = pd.concat([*parts, decided], axis=1)
     if result.columns.has_duplicates:
         clash = listing(result.columns[result.columns.duplicated()])
         raise fairbound.Code.BAD_OUTPUT(
@@ -72,6 +83,33 @@ def _kept(data: Path, reading: Reading, names: list[str]) -> Any:
     options: dict[str, Any] = {"metadata": reading.metadata, "dialect": reading.dialect()}
     kept = fairbound.tables.read_table(data, only=names, verbatim=names, **options)
     return kept[list(dict.fromkeys(names))]
+
+
+def _reasons(model: Any, X: Any, written: Any, decided: Any, most: int, favourable: Any) -> Any:
+    """For each unfavourable decision, the columns that count most against it, as written."""
+    import numpy as np
+    import pandas as pd
+
+    from fairbound.checks import check_whole
+
+    check_whole("reasons", most, most=100)
+    if not hasattr(model, "classes_"):
+        raise fairbound.Code.CONFLICTING_SETTINGS("`reasons` are for decisions, and not numbers.")
+    if favourable is None and model.pos_label is None:
+        choices = listing(model.classes_.tolist())
+        message = f"`favourable` must name the decision that needs no reason: {choices}."
+        raise fairbound.Code.MISSING_SETTING(message)
+    typed = model.certificate_.positive if favourable is None else favourable
+    label = fairbound.tables.labels_from(pd.Series(model.classes_, name="prediction"), typed)[1]
+    rows = np.flatnonzero(decided != label)
+    found = np.full((len(X), most), "", object)
+    if len(rows):
+        parts = model.explain(X.iloc[rows], label=label).to_numpy()
+        values = written.iloc[rows].astype(object).fillna("(missing)").to_numpy()
+        for place, worst in enumerate(np.argsort(parts, axis=1, kind="stable").T[:most]):
+            for at in np.flatnonzero(parts[np.arange(len(rows)), worst] < -1e-12):
+                found[rows[at], place] = f"{written.columns[worst[at]]} = {values[at, worst[at]]}"
+    return pd.DataFrame(found, columns=[f"reason_{place + 1}" for place in range(most)])
 
 
 def _scores(model: Any, X: Any) -> Any:

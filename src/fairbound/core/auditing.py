@@ -49,17 +49,16 @@ def _seeds(rows: Rows, hashed: str, doubtful: bool) -> list[Seed]:
 def counted_evidence(rows: Rows, decisions: Array, repeats: Array | None) -> list[Evidence]:
     """Hard decisions as counts, which say all that independent rows do."""
     classes = len(rows.target.classes or ())
-    cells = rows.profiles * classes
-    cells += rows.labels
-    cells *= classes
-    cells += decisions
+    shape = int(rows.profiles.max()) + 1, 2, classes, classes
+    known = 1 if rows.known is None else rows.known
+    cells = ((rows.profiles * 2 + known) * classes + rows.labels) * classes + decisions
     counts = np.bincount(cells, repeats).astype(np.int64)
-    found = np.flatnonzero(counts)
-    profiles, labels, counts = found // classes**2, found // classes % classes, counts[found]
+    profiles, there, labels, decided = np.unravel_index(found := np.flatnonzero(counts), shape)
+    counts = counts[found]
     # Sorted, so that neither the order of the rows nor any name plays a part.
     hashed = digest([np.sort(counts).astype("<i8")])
     return [
-        Evidence(Rows(profiles, labels, rows.target, seed, counts), Outputs(found % classes))
+        Evidence(Rows(profiles, labels, rows.target, seed, counts, there > 0), Outputs(decided))
         for seed in _seeds(rows, hashed, has_little_entropy(profiles, counts))
     ]
 

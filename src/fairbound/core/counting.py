@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairbound.core.bounds.exact import Fraction, Share
-from fairbound.core.errors import Code
+from fairbound.core.errors import InputError
 from fairbound.core.evidence import Evidence, possible_values
 from fairbound.core.lowering import Term
 from fairbound.core.plan import Atom
@@ -61,7 +61,7 @@ class HitCounter:
         values = sum(w * evidence.values(variable) for variable, w in weights)
         hits, counts = np.asarray(values == possible[1]), evidence.counts(rows)
         if not (hits | (values == possible[0])).all():
-            raise Code.BAD_ESTIMATOR("A rule gave a decision that it was not to be able to give.")
+            raise InputError("bad-estimator", "The `estimator` gave a decision outside its range.")
         count = np.count_nonzero(hits) if counts is None else counts[hits].sum()
         step = hit - miss
         return _Counted(miss.real, miss.imag, Share(size, int(count), step.real, step.imag))

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairbound.core.arithmetic import evaluate
-from fairbound.core.errors import Code
+from fairbound.core.errors import InputError
 from fairbound.core.lowering import Term
 from fairbound.core.tree import TAIL, Constraint, Domain, Loss, Rate, RowSet, Variable
 from fairbound.core.types import Array, Limits
@@ -54,14 +54,18 @@ class Rows:
     target: Domain
     seed: Seed
     counts: Array | None = None
-    _found: dict[RowSet, Array] = field(default_factory=dict, repr=False)
+    known: Array | None = None  # Where labels are missing, whether each is there.
+    ends: Mapping[RowSet, int] | None = None  # Each set takes only so many leading rows.
+    _found: dict[RowSet, Array] = field(default_factory=dict, repr=False, init=False)
 
     @property
     def size(self) -> int:
         return len(self.labels) if self.counts is None else int(self.counts.sum())
 
     def take(self, positions: Array | slice) -> Rows:
-        return Rows(self.profiles[positions], self.labels[positions], self.target, self.seed)
+        known = None if self.known is None else self.known[positions]
+        parts = self.profiles[positions], self.labels[positions]
+        return Rows(*parts, self.target, self.seed, known=known)
 
     def find(self, rows: RowSet) -> Array:
         """Positions of the rows in a set that does not depend on decisions."""
@@ -70,6 +74,10 @@ class Rows:
             if rows.scope:
                 assert rows.scope.on == "label"
                 inside &= rows.scope.holds(self.labels, self.labels)
+            if rows.labelled:
+                inside &= self.known
+            if self.ends is not None:
+                inside[self.ends[rows] :] = False
             self._found[rows] = np.flatnonzero(inside)
         return self._found[rows]
 
@@ -136,9 +144,9 @@ class Evidence:
 
     def find(self, rows: RowSet) -> Array:
         """Positions of the rows in a set."""
+        found = self.rows.find(rows.widest)
         if not rows.scope or rows.scope.on == "label":
-            return self.rows.find(rows)
-        found = self.rows.find(RowSet(rows.group, None))
+            return found
         decisions = self.drawn.outputs.values[found]
         return np.asarray(found[rows.scope.holds(self.rows.labels[found], decisions)])
 
@@ -240,8 +248,9 @@ def check_within(values: Array, limits: Limits, name: str) -> None:
     """Refuse values outside the limits that a bound is about to rely on."""
     # NaN compares false, so ask for success.
     if len(values) and not limits[0] <= values.min() <= values.max() <= limits[1]:
-        raise Code.BAD_VALUE(
+        raise InputError(
+            "bad-value",
             f"The values of {name} run from {values.min():g} to {values.max():g}, outside its "
             f"limits of {limits[0]:g} to {limits[1]:g}. The guarantee needs limits that hold for "
-            "every possible row."
+            "every possible row.",
         )

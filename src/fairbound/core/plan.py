@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from fairbound.core.arithmetic import ends_read, magnitude
@@ -77,6 +77,22 @@ def make_plan(
         ) from None
     formula = formula or _curve(node, delta)
     return Plan(constraint, node, sign * constraint.limit, delta, formula, tuple(assumed))
+
+
+def one_side(plan: Plan, moved: frozenset[Check], backwards: bool, share: float) -> Plan:
+    """Only the AND-ed checks that are `moved`, or else only the rest, at a share of delta."""
+
+    def part(formula: Formula[Check], free: bool) -> Formula[Check]:
+        if isinstance(formula, Junction) and (formula.every or not backwards):
+            free &= formula.every  # An OR stays whole, on the walk forwards.
+            return Junction(formula.every, tuple(part(c, free) for c in formula.children))
+        if isinstance(formula, Junction) or (free and formula in moved) != backwards:
+            return Junction(True, ())
+        if isinstance(formula, Atom):
+            return replace(formula, delta=formula.delta * share)
+        return replace(formula, deltas={end: d * share for end, d in formula.deltas.items()})
+
+    return replace(plan, formula=part(plan.formula, True)) if moved or share < 1 else plan
 
 
 def _check_magnitude(constraint: Constraint) -> None:

@@ -13,7 +13,7 @@ from fairbound.core.bounds.exact import MOST_ROWS, ExactBound
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.chunks import Frequencies, cut, deal
 from fairbound.core.counting import HitCounter
-from fairbound.core.evidence import Evidence, above_cutoff, check_within
+from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, check_within
 from fairbound.core.lowering import ONE, Formula, Junction, Linear, Ratio, Term
 from fairbound.core.plan import Atom, Check, Curve, Plan
 from fairbound.core.tree import TAIL, RowSet, Variable
@@ -21,6 +21,7 @@ from fairbound.core.types import Array, Limits
 
 Candidate = TypeVar("Candidate")
 
+_FEWEST_TO_CUT = 100
 _ROUNDING = 1e-9  # Covers the error of adding up a long chunk, and only makes passing harder.
 
 
@@ -232,6 +233,10 @@ class SafetyTest:
             return self._upper(Atom(Ratio(Linear({variable: sign})), ((variable.rows,),), delta), 0)
         values, top = self.evidence.values(variable), self.evidence.limits(Term.of(variable))[1]
         cutoff = self.evidence.outputs.tails.get(variable)
+        ample = len(values) >= _FEWEST_TO_CUT and top < math.inf and not self._redraws
+        if sign > 0 and cutoff is None and ample:
+            tenth = len(values) // 10  # These fix the cut-off, and so are not tested.
+            cutoff, values = best_cutoff(values[:tenth]), values[tenth:]
         if sign < 0 or cutoff is None:
             return sign * _tail_band(values, top, sign, delta)
         limits = cutoff, float(above_cutoff(np.array(top), cutoff))

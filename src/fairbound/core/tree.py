@@ -83,15 +83,21 @@ class Scope(NamedTuple):
 
 
 class RowSet(NamedTuple):
-    """A conditioning set: the rows of a group that are in scope."""
+    """A conditioning set: the rows of a group that are in scope and, if so marked, `labelled`."""
 
     group: Group
     scope: Scope | None
+    labelled: bool = False
 
     @property
     def depends_on_decisions(self) -> bool:
         """Whether the rule decides which rows are in the set, as for PPV."""
         return self.scope is not None and self.scope.on == "decision"
+
+    @property
+    def widest(self) -> RowSet:
+        """The rows that are in the set under some rule."""
+        return self._replace(scope=None) if self.depends_on_decisions else self
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Put rules to the test on the safety rows, in a fixed order."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.evidence import Evidence, Outputs, best_cutoff
-from fairbound.core.plan import Plan
+from fairbound.core.plan import Check, Plan, one_side
 from fairbound.core.safety import SafetyTest, last_to_pass
 from fairbound.core.split import Split
 from fairbound.core.types import Array
@@ -58,7 +59,7 @@ class HeldOut:
         parts = [reader.read(split.table.features(block)) for block in blocks]
         stack = sparse.vstack if sparse.issparse(parts[0]) else np.concatenate
         self.reading = parts[0] if len(parts) == 1 else stack(parts)
-        self._own = split.table.own_values(split.safety)
+        self.own = split.table.own_values(split.safety)
 
     def evidence(self, rule: Rule) -> Evidence:
         """What a rule does on the safety rows."""
@@ -67,10 +68,9 @@ class HeldOut:
             some = self.split.training.take(slice(_SAMPLE))
             seen = Evidence(some.rows, Outputs(apply_rule(rule, self.reader.read(some.X))))
             tails = {variable: best_cutoff(seen.values(variable)) for variable in tails}
-        return self.of_outputs(apply_rule(rule, self.reading), rule.output_range, tails)
-
-    def of_outputs(self, outputs: Array, ends: Array | None = None, tails: Any = ()) -> Evidence:
-        return Evidence(self.split.tested, Outputs(outputs, ends, self._own(outputs), dict(tails)))
+        outputs = apply_rule(rule, self.reading)
+        found = Outputs(outputs, rule.output_range, self.own(outputs), tails)
+        return Evidence(self.split.tested, found)
 
 
 class Outcome(NamedTuple):
@@ -81,11 +81,23 @@ class Outcome(NamedTuple):
     passed: bool
 
 
-def walk(held_out: HeldOut, rules: Sequence[Rule], inequality: Inequality) -> Outcome:
-    """Test the rules in order, each on every constraint, until one fails."""
+class Back(NamedTuple):
+    """The checks that walk from the last rule to the first, and their share of delta."""
 
-    def test(rule: Rule) -> Outcome:
-        test = SafetyTest(held_out.evidence(rule), inequality)
-        return Outcome(rule, test, all(map(test.passes, held_out.plans)))
+    checks: frozenset[Check] = frozenset()
+    share: float = 0.0
 
-    return last_to_pass(map(test, rules), lambda outcome: outcome.passed) or test(rules[0])
+
+def walk(held_out: HeldOut, rules: Sequence[Rule], inequality: Inequality, back: Back) -> Outcome:
+    """Test the rules in order until one fails. The checks that go `back` must then reach it too."""
+
+    def test(rule: Rule, backwards: bool = False) -> Outcome:
+        test, share = SafetyTest(held_out.evidence(rule), inequality), back.share
+        share = share if backwards else 1 - share
+        sides = (one_side(plan, back.checks, backwards, share) for plan in held_out.plans)
+        return Outcome(rule, test, all(map(test.passes, sides)))
+
+    if not (last := last_to_pass(map(test, rules), lambda outcome: outcome.passed)):
+        return test(rules[0])
+    bolder = itertools.dropwhile(lambda rule: rule is not last.rule, rules if back.checks else ())
+    return last._replace(passed=all(test(rule, True).passed for rule in [*bolder][::-1]))

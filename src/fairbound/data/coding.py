@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array, Limits
 from fairbound.data.frames import factorize, same_digits
+from fairbound.errors import Code
 from fairbound.language.groups import Column, Profiles
 from fairbound.words import listing
 
@@ -16,40 +16,52 @@ from fairbound.words import listing
 _BLANK = {"", "nan", "NaN", "<NA>", "NaT"}
 
 
-def code_values(column: "pd.Series[Any]", what: str) -> tuple[Array, list[Any]]:
-    """Each row's position among the sorted distinct values, and those values."""
+def code_values(
+    column: "pd.Series[Any]", what: str, *, gaps: bool = False
+) -> tuple[Array, list[Any]]:
+    """Each row's position among the sorted distinct values, and those values.
+
+    With `gaps`, some rows may be missing, and get -1.
+    """
     if column.dtype.kind == "c":
         raise Code.BAD_VALUE(f"Complex data not supported: {what} must hold real numbers or text.")
     codes, found = factorize(column)
     if isinstance(found, pd.CategoricalIndex):
         found = found.astype(found.categories.dtype)
-    if found.dtype.kind in "iuf" and codes.min(initial=0) == 0:  # There may be a million numbers.
-        numbers, ranks = np.unique(found.to_numpy(), return_inverse=True)
+    values: Any = found.to_numpy()
+    if found.dtype.kind in "iuf":  # There may be a million numbers.
+        numbers, ranks = np.unique(values, return_inverse=True)
         # pandas has no index of half precision, and would hand back single.
         numbers = same_digits(numbers.astype(np.float16) if column.dtype == np.float16 else numbers)
-        return ranks.astype(np.min_scalar_type(-len(numbers) - 1))[codes], numbers.tolist()
-    values = [v.item() if isinstance(v, np.generic) else v for v in found.tolist()]
-    blank = [i for i, v in enumerate(values) if isinstance(v, str) and v.strip() in _BLANK]
-    if blank or (len(codes) and codes.min() < 0):
-        missing = np.flatnonzero(np.isin(codes, [-1, *blank]))
+        codes = np.append(ranks, -1).astype(np.min_scalar_type(-len(numbers) - 1))[codes]
+        values = numbers.tolist()
+    else:
+        values = [v.item() if isinstance(v, np.generic) else v for v in found.tolist()]
+        blank = [isinstance(value, str) and value.strip() in _BLANK for value in values]
+        codes, values = recode(
+            codes, [None if b else v for v, b in zip(values, blank, strict=True)]
+        )
+    if len(missing := np.flatnonzero(codes < 0)) and not (gaps and values):
         raise Code.MISSING_VALUE(
             f"{what} is missing (empty or NaN) in {len(missing):,} row(s), first in row "
             f"{missing[0] + 1:,}, counting from 1. Fill in or remove those rows."
         )
-    return recode(codes, values)
+    return codes, values
 
 
 def recode(codes: Array, values: Sequence[Any]) -> tuple[Array, list[Any]]:
-    """Sort the values, merge equal ones, and change the codes to match."""
-    distinct = sorted(set(values), key=lambda value: (isinstance(value, str), value))
+    """Sort the values, merge equal ones, and change the codes to match. None is missing."""
+    distinct = sorted(set(values) - {None}, key=lambda value: (isinstance(value, str), value))
     position = {value: index for index, value in enumerate(distinct)}
     smallest = np.min_scalar_type(-len(distinct) - 1)
-    return np.array([position[value] for value in values], smallest)[codes], distinct
+    return np.array([position.get(value, -1) for value in (*values, None)], smallest)[
+        codes
+    ], distinct
 
 
 def code_groups(column: "pd.Series[Any]", name: str) -> tuple[Array, list[Any]]:
     """Code a sensitive column. Stray spaces make no new group, and letter case is not guessed."""
-    codes, values = code_values(column, f"The group column {name!r}")
+    codes, values = code_values(column, f"The group column {name!r}", gaps=True)
     if not values or not isinstance(values[-1], str):  # Text sorts last.
         return codes, values
     stripped = [value.strip() if isinstance(value, str) else value for value in values]
@@ -108,7 +120,7 @@ def code_profiles(
 ) -> tuple[Array, Profiles]:
     """Each row's profile: its combination of values in the columns that constraints use."""
     coded = {name: code_groups(sensitive[name], name) for name in sensitive if name in used}
-    profile, example = combine([codes for codes, _ in coded.values()], rows)
+    profile, example = combine([codes + np.intp(1) for codes, _ in coded.values()], rows)
     columns = {
         name: Column(name, values, codes[example]) for name, (codes, values) in coded.items()
     }
@@ -116,14 +128,15 @@ def code_profiles(
     return profile, Profiles(columns, sizes, list(sensitive), known)
 
 
-def as_numbers(column: "pd.Series[Any]", what: str, limits: Limits) -> Array:
-    """A column of finite numbers within the limits."""
+def as_numbers(column: "pd.Series[Any]", what: str, limits: Limits, *, gaps: bool = False) -> Array:
+    """A column of finite numbers within the limits. With `gaps`, some rows may be missing."""
     if column.dtype.kind == "c":
         raise Code.BAD_VALUE(f"Complex data not supported: {what} must hold real numbers.")
     numbers = in_own_precision(column)
     with np.errstate(over="ignore"):
         low, high = np.array(limits, numbers.dtype)
-    wrong = np.flatnonzero(~(np.isfinite(numbers) & (low <= numbers) & (numbers <= high)))
+    right = np.isfinite(numbers) & (low <= numbers) & (numbers <= high)
+    wrong = np.flatnonzero(~(right | (column.isna().to_numpy() & gaps & right.any())))
     if len(wrong):
         row = wrong[0]
         problem = "which is missing (NaN), infinite or not a number. Fill in or remove such rows"

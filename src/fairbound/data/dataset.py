@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.coding import code_units
 from fairbound.data.fingerprint import fingerprint
@@ -26,6 +25,7 @@ from fairbound.data.frames import (
     take,
 )
 from fairbound.data.values.columns import Field
+from fairbound.errors import Code
 from fairbound.words import choices
 
 CHECK = "check"

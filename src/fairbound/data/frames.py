@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
+from fairbound.errors import Code
 from fairbound.words import listing
 
 UNNAMED = ""  # A lone sensitive column, until a constraint names it.

@@ -14,10 +14,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairbound.core.errors import Code, InputError
 from fairbound.core.types import Array
 from fairbound.data.frames import factorize, take
 from fairbound.data.identifiers import ID
+from fairbound.errors import Code, InputError
 from fairbound.words import listing
 
 _MANY, _SOME = 60, 20  # Values from which a column could name people; or may, given more evidence.
@@ -48,7 +48,7 @@ def check_repeats(X: Any, labels: Array, groups: Mapping[str, Any], tested: Arra
     some = np.random.default_rng(0).permutation(rows)[: max(3000, round(50 * rows**0.5))]
     columns = _columns(take(X, some))
     traits = {f"the group {name!r}": _banded(column.iloc[some]) for name, column in groups.items()}
-    sample = _Sample(columns, traits, pd.factorize(labels[some])[0], rows)
+    sample = _Sample(columns, traits, pd.factorize(labels[some], use_na_sentinel=False)[0], rows)
     if found := next(sample.signs(), None):
         raise _refusal(*found)
     repeating = [name for name, codes in columns.items() if codes.max() + 1 < len(some)]

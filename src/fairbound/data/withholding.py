@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.recodings import find_recodings
 from fairbound.data.values.schema import Schema
+from fairbound.errors import Code
 from fairbound.words import choices, listing
 
 

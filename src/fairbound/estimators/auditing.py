@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fairbound.core.auditing import audited_rows, counted_evidence, shuffled_evidence
-from fairbound.core.errors import Code
 from fairbound.core.evidence import Outputs, Seed
 from fairbound.core.safety import SafetyTest
 from fairbound.core.types import Array, Limits
@@ -16,7 +15,8 @@ from fairbound.data.coding import in_own_precision
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import as_column, row_count, take
 from fairbound.data.repeats import check_repeats
-from fairbound.language.measures import MEASURES, Measure
+from fairbound.errors import Code
+from fairbound.language.measures import Measure
 from fairbound.language.syntax import error_at
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify_audit
@@ -120,8 +120,9 @@ def audit(
     if not spec.statements:
         message = "An audit needs `constraints`, such as 'demographic_parity(sex) <= 0.1'."
         raise Code.MISSING_SETTING(message)
-    if y_true is None:
-        _check_reads_no_labels(spec)
+    for statement, reference in spec.label_readers() if y_true is None else ():
+        message = f"{reference.name} needs the true labels. Give `y_true`."
+        raise error_at("missing-setting", statement.text, reference.at, message)
     beside = {"y_pred": y_pred, "counts": counts}
     data = Dataset.of(X, y_true, sensitive_features=sensitive_features, units=units, beside=beside)
     data = data.with_groups(spec.columns)
@@ -140,10 +141,13 @@ def audit(
         raise Code.CONFLICTING_SETTINGS(message)
     sample = make_sample(spec, data, task, labels, repeats)
     spec.check_meaning(task.classes)
+    _check_outcomes_are_seen(sample, outputs)
     if isinstance(data.units, str):
         if data.X is None:
             raise Code.MISSING_SETTING("`units='check'` needs the people's columns, as `X`.")
-        check_repeats(data.X, outputs if outputs.ndim == 1 else labels, data.sensitive, None)
+        check_repeats(
+            data.X, outputs if outputs.ndim == 1 else sample.rows.labels, data.sensitive, None
+        )
     if (owners := data.unit_codes()) is not None:
         if repeats is not None:
             raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")
@@ -159,7 +163,8 @@ def _one_row_each(
     sample: Sample, outputs: Array, data: Dataset, units: Array
 ) -> tuple[Sample, Array]:
     spec, rows = sample.problem.spec, sample.rows
-    table = np.column_stack([rows.profiles, rows.labels, outputs, *sample.own(outputs).values()])
+    labels = rows.labels if rows.known is None else np.where(rows.known, rows.labels, -np.e)
+    table = np.column_stack([rows.profiles, labels, outputs, *sample.own(outputs).values()])
     picked, predictable = audited_rows(table, units, spec.seed)
     if predictable and spec.random_state == 0:  # So simple a table cannot seed a real draw.
         spec = replace(spec, random_state=None)
@@ -170,13 +175,20 @@ def _one_row_each(
     return Sample(problem, None, rows, whole), outputs[picked]
 
 
-def _check_reads_no_labels(spec: Spec) -> None:
-    known: dict[str, Any] = {**MEASURES, **spec.target.measures}
-    for statement in spec.statements:
-        for reference in statement.references():
-            if reference.name in known and known[reference.name].reads_labels:
-                message = f"{reference.name} needs the true labels. Give `y_true`."
-                raise error_at("missing-setting", statement.text, reference.at, message)
+def _check_outcomes_are_seen(sample: Sample, decisions: Array) -> None:
+    """Refuse a measure that needs the outcomes of a decision that never has one, as a decline."""
+    if (known := sample.rows.known) is None or decisions.dtype.kind == "f":
+        return
+    unseen = np.setdiff1d(decisions[~known], decisions[known])
+    for variable in (v for constraint in sample.problem.constraints for v in constraint.variables):
+        scope = variable.rows.scope if variable.rows.depends_on_decisions else None
+        needed = unseen[scope.holds(unseen, unseen)] if scope else unseen
+        if variable.rows.labelled and len(needed):
+            raise Code.MISSING_VALUE(
+                f"{variable.text} needs the outcomes of those decided as "
+                f"{sample.problem.task.words(needed[0])}, and `y_true` has none. Use measures of "
+                "decisions alone, such as PR, or of the other decision's outcomes, such as PPV."
+            )
 
 
 def _check_counts(counts: ArrayLike, spec: Spec) -> Array:

@@ -6,18 +6,21 @@ from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+import fairbound.estimators.explaining as explaining
 from fairbound.checks import bad_setting
-from fairbound.core.errors import Code
 from fairbound.core.split import Split
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule, apply_rule
 from fairbound.data.dataset import CHECK, Dataset
 from fairbound.data.frames import as_features, row_count, take
+from fairbound.errors import Code
+from fairbound.estimators.alternatives import compare
 from fairbound.models.guards import (
     check_estimator,
     check_reads_no_withheld,
@@ -25,6 +28,8 @@ from fairbound.models.guards import (
     in_frozen_order,
 )
 from fairbound.models.named import ready_model
+from fairbound.models.points import PointsReader, trim
+from fairbound.models.reasons import typical_values
 from fairbound.models.tree import Tree, has_tree
 from fairbound.models.wrapping import has_frozen_model, takes_raw_tables, unwrap
 from fairbound.records import format1
@@ -38,6 +43,7 @@ from fairbound.search.interface import Family, Goal
 from fairbound.search.performance import CONSTANT, NO_BETTER
 from fairbound.search.precheck import precheck
 from fairbound.search.proxies import Proxies, find_proxies
+from fairbound.search.shares import choose_shares, thin, with_shares
 from fairbound.tasks.intake import make_split, warn_of_copies
 from fairbound.tasks.sample import Sample
 from fairbound.tasks.spec import Spec
@@ -57,11 +63,14 @@ class OutcomeWarning(UserWarning):
 
 
 class Inspection(NamedTuple):
-    """The classes of a model's steps; its tree, if it is one; and what its columns reveal."""
+    """A model's steps, its tree if it is one, what its columns reveal, and its points."""
 
     steps: list[str]
     tree: Tree | None
     proxies: Proxies | None
+    adjustments: pd.DataFrame | None
+    scorecard: pd.DataFrame | None
+    cutoff: float | None
 
 
 class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -119,18 +128,26 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             )
         roles = {"sensitive_features": sensitive_features, "safety_rows": safety_rows}
         split = self._split(data := Dataset.of(X, y, units=units, **roles))
-        training, problem = split.training, split.table.problem
-        reasons = precheck(training.one_each, problem.profile_sizes(split.tested))
+        size, problem = len(split.safety), split.table.problem
+        reasons = precheck(split.training.one_each, problem.profile_sizes(split.tested))
         if any(reasons):
             return self._keep(split, data, untrained_certificate(split, reasons))
-        family = self._learn(training)
-        proposal = family.propose(Goal.of(problem, split.tested.size))
+        split = thin(split, shares := self._shares(split, data))
+        family = self._learn(split.training)
+        proposal = family.propose(goal := Goal.of(split.table.problem, size))
         if problem.plans:
-            check_reads_rows_alone(family.estimator, family.reader, training.X)
-        rules = [candidate.rule for candidate in proposal.candidates]
-        rule, certificate = certify(split, family.reader, rules, proposal.plain)
-        model = {"estimator_": family.estimator, "reader_": family.reader, "rule_": rule}
-        return self._keep(split, data, certificate, model, proposal.history)
+            check_reads_rows_alone(family.estimator, proposal.reader, split.training.X)
+        rule, certificate = certify(split, proposal)
+        moved = tuple(i for i, c in enumerate(goal.predictor.checks) if c in proposal.back.checks)
+        reader, [rule] = trim(proposal.reader, [rule])
+        model = {"estimator_": family.estimator, "reader_": reader, "rule_": rule}
+        model |= {
+            "back_": (moved, proposal.back.share),
+            "typical_": typical_values(split.training.one_each.X),
+        }
+        return self._keep(
+            split, data, certificate, model, history_=proposal.history, shares_=shares
+        )
 
     def forecast(self, X: Any, y: Any = None, **roles: Any) -> Forecast:
         """Predict how `fit` would go, from the candidate rows alone, without spending the promise.
@@ -139,9 +156,37 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         forecast's `safety_rows` on whenever the table's columns or rows change. Give `units` here
         too: adding them later changes the split.
         """
-        split = self._split(Dataset.of(X, y, **roles), forecast=True)
+        training, split = self._rehearsing(Dataset.of(X, y, **roles))
         mask = np.bincount(split.candidates, minlength=split.table.problem.rows) == 0
-        return make_forecast(split.training, self._learn, mask, len(split.safety))
+        return make_forecast(training, self._learn, mask, len(split.safety))
+
+    def alternatives(self, X: Any, y: Any = None, **roles: Any) -> pd.DataFrame:
+        """Compare other models and rules, from the candidate rows alone, as a forecast does.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each: its `name`; its `objective`, and the first constraint's value as
+            `disparity`, both out of sample; its `chance` to certify; and the `settings`, or the
+            command line's `options`, that reproduce it.
+        """
+        return compare(self, Dataset.of(X, y, **roles))
+
+    def explain(self, X: Any, *, label: Any = None) -> pd.DataFrame:
+        """What each of the model's columns adds to each row's score, points included.
+
+        A row's parts sum to its `decision_function`, or its prediction before clipping, less one
+        constant. They are exact for an additive model, and otherwise sampled Shapley values. A
+        part is 0 for a typical value. With a `label`, a positive part favours that class.
+        """
+        self._certified()
+        return explaining.explain(self, X, label)
+
+    @property
+    def adjustments_(self) -> pd.DataFrame:
+        """The points that the rule adds to the estimator's score: `column`, `value`, `points`."""
+        self._certified()
+        return explaining.adjustments(self)
 
     def check(self, X: Any, y: Any = None, **roles: Any) -> None:
         """Raise what `fit` would raise for these arguments, without training."""
@@ -156,7 +201,10 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             proxies = find_proxies(split.training.one_each, self.certificate_.columns_used)
         steps, final = unwrap(getattr(self, "estimator_", self._inner()))
         names = [type(step).__name__ for step in (*steps, final)]
-        return Inspection(names, Tree(self) if has_tree(self) else None, proxies)
+        pointed = isinstance(getattr(self, "reader_", None), PointsReader)
+        points = [self.adjustments_ if pointed else None, explaining.scorecard(self)]
+        tree, cutoff = Tree(self) if has_tree(self) else None, getattr(self, "cutoff_", None)
+        return Inspection(names, tree, proxies, points[0], points[1], cutoff)
 
     def _spec(self) -> Spec:
         if isinstance(self.constraints, Iterator):
@@ -189,6 +237,20 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             warn_of_copies(split.training)
         return split
 
+    def _rehearsing(self, data: Dataset) -> tuple[Sample, Split[Sample]]:
+        """The rows that always train, and the split that keeps all the others from a forecast."""
+        split = self._split(data, forecast=True)
+        return with_shares(split.training, self._shares(split, data)), split
+
+    def _shares(self, split: Split[Sample], data: Dataset) -> tuple[float, ...]:
+        """How much of each set to test, where more rows to train on would help."""
+        spec = split.table.problem.spec
+        published = spec.strategy != Spec.strategy or spec.optimizer not in ("auto", "threshold")
+        given = spec.safety_fraction != "auto" or data.safety_rows is not None
+        if published or given or not spec.statements or has_frozen_model(self._inner()):
+            return ()
+        return choose_shares(split.training, len(split.safety))
+
     def _learn(self, training: Sample) -> Family:
         if training.problem.plans and has_frozen_model(self._inner()):
             warnings.warn(_FROZEN, UserWarning, stacklevel=3)
@@ -200,7 +262,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         data: Dataset,
         certificate: Certificate,
         model: dict[str, Any] | None = None,
-        history: Any = None,
+        **more: Any,
     ) -> Self:
         """Replace all that an earlier fit left. A model is kept only if it passed."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
@@ -213,7 +275,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             "classes_": getattr(split.table.problem.task, "labels", None),
             "n_features_in_": len(columns.names) or None,
             "feature_names_in_": np.array(columns.names, object) if named else None,
-            "history_": history,
+            **more,
             "recipe_": data.recipe,
         } | (model if model and certificate.passed else {})
         self.__dict__.update({name: part for name, part in learnt.items() if part is not None})
@@ -222,11 +284,14 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             warnings.warn(message, OutcomeWarning, stacklevel=3)
         return self
 
-    def _apply(self, X: Any, method: Callable[[Rule, Array], Array] = apply_rule) -> Array:
-        """Call `method(rule, reading)` on the certified model's reading of X."""
+    def _certified(self) -> None:
         check_is_fitted(self, "certificate_")
         if not self.certificate_.passed:
             raise NoSolutionFound(_why_not(self.certificate_))
+
+    def _apply(self, X: Any, method: Callable[[Rule, Array], Array] = apply_rule) -> Array:
+        """Call `method(rule, reading)` on the certified model's reading of X."""
+        self._certified()
         X = self.columns_.select(as_features(X), owner=type(self).__name__)
         schema = self.columns_.schema
         X = schema.later(X) if schema else format1.features(self, X)

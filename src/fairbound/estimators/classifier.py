@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 
-from fairbound.core.errors import Code
 from fairbound.core.evidence import as_chances, draw_classes
 from fairbound.core.types import Array
+from fairbound.errors import Code
 from fairbound.estimators.base import SeldonianEstimator
+from fairbound.estimators.explaining import inner_rule
 from fairbound.language.measures import Measure
 from fairbound.tasks.classification import Classification
 from fairbound.tasks.spec import Spec
@@ -36,13 +37,14 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
     pos_label : label, optional
         The positive class. It is the favourable outcome in `disparate_impact` and
         `equal_opportunity`, which require it. Elsewhere 1 and True need no naming.
-    safety_fraction : float
-        The share of rows kept for the safety test.
+    safety_fraction : "auto" or float
+        The share of rows kept for the safety test. "auto" tests up to 0.6 of each group, as far as
+        the constraints need it, and trains on all the rest.
     inequality : {"auto", "gaffke", "betting", "bernstein", "hoeffding", "t-test"}
         The confidence bound. The last is approximate.
     optimizer : {"auto", "threshold", "kkt"} or KKT
-        How rules are found. "auto" uses what the features reveal about groups. "threshold" tunes
-        one cut-off on one score. "kkt" is the Seldonian Toolkit's gradient method.
+        How rules are found. "auto" adds points for what the columns reveal about groups.
+        "threshold" tunes one cut-off alone. "kkt" is the Seldonian Toolkit's gradient method.
     strategy : {"sequence", "doubled", "two-term"}
         Test a sequence of ever bolder candidates, or one candidate chosen with a doubled margin,
         or with a candidate-set term added to the safety-set term.
@@ -53,7 +55,7 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
     drop : list of column names or positions
         Columns of X to keep from the estimator. The table's identity and split stay as they are.
     allow : list of column names
-        Columns never to withhold as identifiers or free text.
+        Columns never to withhold as give-aways, identifiers or free text.
     measures : dict of Measure, optional
         Your own measures, by the names that `constraints` and `minimize` use.
     random_state : int
@@ -93,7 +95,7 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         randomized: bool = Spec.randomized,
         minimize: str = Classification.objective,
         pos_label: Any = None,
-        safety_fraction: float = Spec.safety_fraction,
+        safety_fraction: float | str = Spec.safety_fraction,
         inequality: str = Spec.inequality,
         optimizer: Any = Spec.optimizer,
         strategy: str = Spec.strategy,
@@ -150,11 +152,19 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         """The chance that `predict` returns each class: 0 or 1 unless the model is randomized."""
         return as_chances(self._apply(X), len(self.classes_))
 
+    @property
+    def cutoff_(self) -> float:
+        """With two classes, the `decision_function` above which the second is decided."""
+        self._certified()
+        if len(self.classes_) != 2:
+            raise AttributeError("Only a model with two classes has a cut-off.")
+        return float(getattr(inner_rule(self), "cutoff", 0.0))
+
     def decision_function(self, X: Any) -> Array:
         """The score behind each decision, which is not itself certified.
 
-        With two classes, a higher score favours ``classes_[1]``. With more, there is one column
-        for each class.
+        With two classes it is the log odds of ``classes_[1]`` plus the points, and is compared
+        with `cutoff_`. With more, there is one column for each class.
         """
         scores = self._apply(X, lambda rule, reading: rule.score(reading))
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores

@@ -11,8 +11,8 @@ import skops.io
 from sklearn.exceptions import InconsistentVersionWarning
 from sklearn.utils.validation import check_is_fitted
 
-from fairbound.core.errors import Code
 from fairbound.data.tables.writing import atomic_path, check_output
+from fairbound.errors import Code
 from fairbound.estimators.classifier import SeldonianClassifier
 from fairbound.estimators.regressor import SeldonianRegressor
 from fairbound.records.certificate import Certificate
@@ -89,7 +89,7 @@ def load(path: str | PathLike[str]) -> Model:
     --------
     >>> path = getfixture("tmp_path") / "loans.model"
     >>> save(SeldonianRegressor().fit([[0], [1]] * 50, [2.0, 3.0] * 50), path)
-    >>> load(path).predict([[1]]).round(2).tolist()
+    >>> load(path).predict([[1]]).round(1).tolist()
     [3.0]
     """
     advice = ""

@@ -37,9 +37,9 @@ def named_model(name: str, *, regression: bool = False, **settings: Any) -> Pipe
 
     Parameters
     ----------
-    name : {"boosted", "tree", "forest", "logistic", "linear"}
-        Histogram boosting, a tree of depth 5, 50 such trees, or a linear model, which is logistic
-        regression for classes and ridge regression for numbers.
+    name : {"boosted", "scorecard", "tree", "forest", "logistic", "linear"}
+        Boosted trees on an additive model, points for bands, a tree of depth 5, 50 such trees, or
+        a linear model, which is logistic regression for classes and ridge regression for numbers.
     regression : bool
         Whether the target is a number.
     **settings

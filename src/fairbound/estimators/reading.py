@@ -9,13 +9,13 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from fairbound.core.errors import Code, InputError
 from fairbound.data.dataset import Dataset
 from fairbound.data.tables.metadata import read_metadata
 from fairbound.data.tables.reading import read_cases, read_table
 from fairbound.data.values.columns import Field
 from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.text import StrPath
+from fairbound.errors import Code, InputError
 from fairbound.records import format1
 from fairbound.records.verifying import Mismatch
 from fairbound.tasks.recipe import Recipe

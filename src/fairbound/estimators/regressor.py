@@ -54,7 +54,7 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         y_range: Limits | None = None,
         delta: float | Sequence[float] = Spec.delta,
         minimize: str = Regression.objective,
-        safety_fraction: float = Spec.safety_fraction,
+        safety_fraction: float | str = Spec.safety_fraction,
         inequality: str = Spec.inequality,
         optimizer: str = Spec.optimizer,
         strategy: str = Spec.strategy,

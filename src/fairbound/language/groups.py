@@ -78,7 +78,8 @@ class Condition:
     def mask(self) -> Array:
         column = self.column
         numbers = column.numbers if self.operator in _ORDER else np.empty(0)
-        return self.holds(np.arange(len(column.values)), numbers)[column.codes]
+        # A row with no value is in no group.
+        return np.append(self.holds(np.arange(len(column.values)), numbers), False)[column.codes]
 
     def __str__(self) -> str:
         if self.operator in _ORDER:

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from fairbound.core.errors import Code
 from fairbound.core.tree import Loss, Rate
 from fairbound.core.types import Array, Limits
+from fairbound.errors import Code
 from fairbound.language.parser import NAMED_FORMS
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from lark import Lark, Token, Transformer_NonRecursive, UnexpectedInput, v_args
 from lark.exceptions import VisitError
 
-from fairbound.core.errors import ConstraintError
+from fairbound.errors import ConstraintError
 from fairbound.language.syntax import Call, Clause, Reference, Spread, Statement, Syntax, error_at
 
 MAX_LENGTH = 10_000

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from fairbound.core.arithmetic import evaluate
-from fairbound.core.errors import ConstraintError
 from fairbound.core.tree import (
     Constraint,
     Domain,
@@ -21,6 +20,7 @@ from fairbound.core.tree import (
     Scope,
     Variable,
 )
+from fairbound.errors import ConstraintError
 from fairbound.language.describe import describe
 from fairbound.language.groups import Profiles
 from fairbound.language.lookup import BANDING, GroupFinder, NotFound, find
@@ -46,6 +46,7 @@ class Target(Domain):
     name: str | None = None
     positive: int | None = None
     measures: Mapping[str, Measure] = field(default_factory=dict)
+    unlabelled: int = 0  # Rows that have no label.
 
     kind: ClassVar[str]
     measure_type: ClassVar[type[Rate | Loss]]
@@ -61,7 +62,7 @@ class Resolver:
     def __init__(self, profiles: Profiles, target: Target) -> None:
         self.target = target
         self.groups = GroupFinder(profiles)
-        self._made: dict[tuple[str, tuple[int, ...], Group], Variable] = {}
+        self._made: dict[tuple[str, tuple[int, ...], Group, bool], Variable] = {}
         self._nodes = 0
 
     def constraint(self, statement: Statement) -> Constraint:
@@ -174,8 +175,12 @@ class Resolver:
     def _class_words(self, reference: Reference) -> list[str]:
         return [self.target.words(code) for code in self._classes(reference)]
 
-    def _variable(self, name: str, classes: tuple[int, ...], group: Group) -> Variable:
-        key = name, classes, group
+    def _variable(
+        self, name: str, classes: tuple[int, ...], group: Group, labelled: bool = False
+    ) -> Variable:
+        # Both terms of a quotient must have the same rows.
+        labelled |= (MEASURES.get(name) or self.target.measures[name]).reads_labels
+        key = name, classes, group, labelled and self.target.unlabelled > 0
         if key in self._made:
             return self._made[key]
         measure = MEASURES.get(name)
@@ -188,14 +193,14 @@ class Resolver:
             if measure.among:
                 scope = Scope(measure.among[0], classes[0], measure.among[1])
             if measure.quotient:
-                above, below = (self._variable(n, classes, group) for n in measure.quotient)
+                above, below = (self._variable(n, classes, group, True) for n in measure.quotient)
                 quotient = above, below
         text, labels = name, self.target.classes or ()
         if classes not in ((), (self.target.positive,)):
             text += f"_[{', '.join(str(labels[code]) for code in classes)}]"
         if group.conditions:
             text = f"({text} | [{group}])"
-        rows = RowSet(group, scope)
+        rows = RowSet(group, scope, key[-1])
         self._made[key] = Variable(name, measure, classes, rows, limits, text, quotient)
         return self._made[key]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from fairbound.core.errors import ConstraintError
+from fairbound.errors import ConstraintError
 
 
 @dataclass(frozen=True)

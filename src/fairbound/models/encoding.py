@@ -8,10 +8,10 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.frames import factorize, plain
 from fairbound.data.values.columns import FEWEST_ROWS
+from fairbound.errors import Code
 from fairbound.language.groups import as_number
 
 _MOST_CATEGORIES = 250  # Histogram boosting takes no more than 255.
@@ -65,11 +65,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.encoders_: dict[int, Array] = {}  # Target means by code; the last row is for -1.
         encoded: dict[str, Any] = {}
         for index, (_, column) in enumerate(table.items()):
-            kind = pd.api.types.infer_dtype(column) if column.dtype == object else None
-            if column.dtype.kind == "M" or kind in ("date", "datetime"):
-                self.dates_.append(index)
-            if column.dtype.kind in "biufm" or kind in _NUMBERS or index in self.dates_:
-                numbers = _numbers(column, dates=index in self.dates_)
+            if kind := kind_of_numbers(column):
+                self.dates_ += [index] * (kind == "date")
+                numbers = as_floats(column, dates=index in self.dates_)
                 known = numbers[~np.isnan(numbers)]
                 self.means_[index] = float(known.mean()) if len(known) else np.nan
                 encoded |= self._from_numbers(index, numbers)
@@ -92,7 +90,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         encoded: dict[str, Any] = {}
         for index, column in enumerate(columns):
             if index in self.means_:
-                encoded |= self._from_numbers(index, _numbers(column, dates=index in self.dates_))
+                encoded |= self._from_numbers(index, as_floats(column, dates=index in self.dates_))
             else:
                 encoded |= self._from_codes(index, self._codes(index, *factorize(column)))
         return pd.DataFrame(encoded, index=table.index)
@@ -183,7 +181,15 @@ def _target_means(codes: Array, y: Array) -> tuple[Array, Array]:
     return by_code, by_row
 
 
-def _numbers(column: "pd.Series[Any]", *, dates: bool) -> Array:
+def kind_of_numbers(column: "pd.Series[Any]") -> str | None:
+    """Whether a column holds "number"s or "date"s. None means categories."""
+    held = pd.api.types.infer_dtype(column) if column.dtype == object else None
+    if column.dtype.kind == "M" or held in ("date", "datetime"):
+        return "date"
+    return "number" if column.dtype.kind in "biufm" or held in _NUMBERS else None
+
+
+def as_floats(column: "pd.Series[Any]", *, dates: bool) -> Array:
     """A column as floats. Dates become days, and what is not finite becomes missing."""
     try:
         if dates:

@@ -12,14 +12,14 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
-from fairbound.core.errors import Code
 from fairbound.core.walk import Reader
 from fairbound.data.frames import take
 from fairbound.data.withholding import Columns
+from fairbound.errors import Code
 from fairbound.models.wrapping import active_steps, unwrap
 from fairbound.words import listing
 
-_SIGNS = ("monotonic_cst", "monotone_constraints")
+SIGNS = ("monotonic_cst", "monotone_constraints")
 _ROW_BY_ROW = ("sklearn.", "lightgbm.", "xgboost.", "fairbound.models.")
 _EXCEPT = ("sklearn.dummy", "sklearn.frozen")
 _COMPARED_ROWS, _FEW = 1000, 20
@@ -51,8 +51,8 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
     if not withheld:
         return
     fix = (
-        "Dropped columns never reach the estimator, nor by default do sensitive ones and their "
-        "recodings."
+        "Dropped columns never reach the estimator, nor by default do sensitive ones, their "
+        "recodings, and columns that give a group away unless they are in `allow`."
     )
     first = list(_first_readers(estimator))
     picks = [pick for part in first for pick in _picks(part)]
@@ -67,7 +67,7 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
             f"The estimator reads the column(s) {listing(clashes)}. {fix} Take them out of the "
             "estimator, or set `group_blind=False`."
         )
-    signs = [getattr(part, name, None) for part in first for name in _SIGNS]
+    signs = [getattr(part, name, None) for part in first for name in SIGNS]
     whole = any(
         isinstance(s, list | tuple | np.ndarray) and len(s) > len(columns.used) for s in signs
     )
@@ -98,7 +98,7 @@ def check_reads_rows_alone(estimator: Any, reader: Reader, X: Any) -> None:
 
     The test reads all safety rows at once, and would certify other decisions than later calls make.
     """
-    if not any(map(_may_run_any_code, _parts(estimator))):
+    if not any(map(_may_run_any_code, parts_of(estimator))):
         return
     rows = np.arange(min(X.shape[0], _COMPARED_ROWS))
 
@@ -125,7 +125,7 @@ def _with_gaps(X: Any) -> Any:
     return np.flatnonzero(np.reshape(empty, (X.shape[0], -1)).any(axis=1))
 
 
-def _parts(thing: Any) -> Iterator[Any]:
+def parts_of(thing: Any) -> Iterator[Any]:
     """An estimator and all that it is built from, with what a search has put in."""
     yield thing
     inside: Any = ()
@@ -134,7 +134,7 @@ def _parts(thing: Any) -> Iterator[Any]:
     elif isinstance(thing, Mapping | list | tuple):
         inside = thing.values() if isinstance(thing, Mapping) else thing
     for part in inside:
-        yield from _parts(part)
+        yield from parts_of(part)
 
 
 def _may_run_any_code(part: Any) -> bool:
@@ -163,7 +163,7 @@ def _picks(part: Any) -> list[Any]:
     """Each choice of columns that a part makes: names, positions, a mask or a slice."""
     picks = [entry[2] for entry in getattr(part, "transformers", ())]
     picks += [getattr(part, name, None) for name in ("categorical_features", "categorical_feature")]
-    picks += [list(s) for name in _SIGNS if isinstance(s := getattr(part, name, None), Mapping)]
+    picks += [list(s) for name in SIGNS if isinstance(s := getattr(part, name, None), Mapping)]
     return [pick for pick in picks if pick is not None and not callable(pick)]
 
 

@@ -6,11 +6,12 @@ from typing import Any
 from sklearn.pipeline import Pipeline
 
 from fairbound.checks import check_keys
-from fairbound.core.errors import Code
+from fairbound.errors import Code
+from fairbound.models import scorecard
 from fairbound.models.encoding import TableEncoder
 from fairbound.words import choices
 
-MODELS = ("boosted", "tree", "forest", "logistic", "linear")
+MODELS = ("boosted", "scorecard", "tree", "forest", "logistic", "linear")
 
 
 def ready_model(task: str, name: str, settings: Mapping[str, Any]) -> Pipeline:
@@ -22,13 +23,15 @@ def ready_model(task: str, name: str, settings: Mapping[str, Any]) -> Pipeline:
         raise Code.BAD_SETTING(message, "model")
     final = {
         "classification": {
-            "boosted": ensemble.HistGradientBoostingClassifier(),
+            "boosted": scorecard.BoostedClassifier(),
+            "scorecard": scorecard.ScorecardClassifier(),
             "tree": tree.DecisionTreeClassifier(max_depth=5),
             "forest": ensemble.RandomForestClassifier(n_estimators=50, max_depth=5),
             "linear": linear_model.LogisticRegression(max_iter=500),
         },
         "regression": {
-            "boosted": ensemble.HistGradientBoostingRegressor(),
+            "boosted": scorecard.BoostedRegressor(),
+            "scorecard": scorecard.ScorecardRegressor(),
             "tree": tree.DecisionTreeRegressor(max_depth=5),
             "forest": ensemble.RandomForestRegressor(n_estimators=50, max_depth=5),
             "linear": linear_model.Ridge(),
@@ -36,5 +39,5 @@ def ready_model(task: str, name: str, settings: Mapping[str, Any]) -> Pipeline:
     }[task][name.replace("logistic", "linear")]
     check_keys(settings, final.get_params())
     scaling = [("scale", preprocessing.StandardScaler())] * (name in ("logistic", "linear"))
-    encoder = TableEncoder(one_hot=name != "boosted")
-    return Pipeline([("encode", encoder), *scaling, ("model", final.set_params(**settings))])
+    encoding = [("encode", TableEncoder(one_hot=name != "boosted"))] * (name != "scorecard")
+    return Pipeline([*encoding, *scaling, ("model", final.set_params(**settings))])

@@ -8,13 +8,13 @@ from scipy.optimize import minimize
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
+from fairbound.errors import Code
 from fairbound.models.membership import Membership
 from fairbound.models.wrapping import transform
 
 _MOST_CALIBRATED = 4000
-_FLOOR = 1e-4  # No probability counts as more certain than this.
+FLOOR = 1e-4  # No probability counts as more certain than this.
 
 
 def model_scores(final: Any, features: Any, classes: Array) -> Array:
@@ -58,7 +58,7 @@ def _one_against_rest(final: Any, classes: int) -> bool:
 
 def log_odds(scores: Array) -> Array:
     """The log odds of each class against the first, with one row per class but that one."""
-    return np.asarray(np.log((scores.T[1:] + _FLOOR) / (scores.T[0] + _FLOOR), order="C"))
+    return np.asarray(np.log((scores.T[1:] + FLOOR) / (scores.T[0] + FLOOR), order="C"))
 
 
 @dataclass(frozen=True)
@@ -73,23 +73,23 @@ class Calibration:
         first, rest = out[0], out[1:]
         np.multiply(odds, self.slope, out=rest)
         rest += self.biases[:, None]
-        np.exp(rest, out=rest)
+        np.exp(np.minimum(rest, 600.0, out=rest), out=rest)
         np.add(rest[0] if len(rest) == 1 else rest.sum(axis=0), 1.0, out=first)
         rest *= np.reciprocal(first, out=first)
         return out
 
 
-def calibrate(odds: Array, labels: Array) -> Calibration:
+def calibrate(odds: Array, labels: Array, weights: Array | None = None) -> Calibration:
     """Fit by likelihood, pulled towards leaving the odds alone, and never reversing them."""
     odds = odds[:, :_MOST_CALIBRATED]
     classes, count = len(odds) + 1, odds.shape[1]
     truth = np.eye(classes)[:, labels[:count]]
-    identity = np.eye(classes)[0]
+    identity, weights = np.eye(classes)[0], np.ones(count) if weights is None else weights[:count]
 
     def loss(point: Array) -> tuple[float, Array]:
         chances = Calibration(point[0], point[1:]).apply(odds, np.empty(truth.shape))
-        excess, moved = (chances - truth)[1:], point - identity
-        value = moved @ moved - np.log((chances * truth).sum(axis=0) + 1e-300).sum()
+        excess, moved = (chances - truth)[1:] * weights, point - identity
+        value = moved @ moved - np.log((chances * truth).sum(axis=0) + 1e-300) @ weights
         slope = np.append((excess * odds).sum(), excess.sum(axis=1)) + 2 * moved
         return value / count, slope / count
 
@@ -112,7 +112,7 @@ class ScoreReader:
 
 @dataclass(frozen=True)
 class CellReader:
-    """Reads the chance of each label; then of each label together with each group in turn."""
+    """In format 1: reads the chance of each label, then of each together with each group."""
 
     estimator: Any
     classes: Array
@@ -123,7 +123,7 @@ class CellReader:
         final, features = transform(self.estimator, X)
         if type(final) is LogisticRegression and len(self.classes) == len(final.classes_) == 2:
             # Its decision function is the log odds already, at a third of the cost.
-            odds = np.clip(final.decision_function(features), np.log(_FLOOR), -np.log(_FLOOR))[None]
+            odds = np.clip(final.decision_function(features), np.log(FLOOR), -np.log(FLOOR))[None]
         else:
             odds = log_odds(model_scores(final, features, self.classes))
         return self.combine(odds, features)

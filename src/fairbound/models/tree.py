@@ -11,6 +11,7 @@ import numpy as np
 from fairbound.core.evidence import as_chances
 from fairbound.core.types import Array
 from fairbound.models.conditions import NodeTest
+from fairbound.models.points import PointsReader, as_odds
 from fairbound.models.readers import BasisReader, CellReader, LeafReader, log_odds
 from fairbound.models.tracing import Feature, trace
 from fairbound.models.wrapping import is_tree, unwrap
@@ -121,7 +122,9 @@ def has_tree(model: Any) -> bool:
         return True
     # Other readers ask the tree for its scores or leaves, which a subclass may find its own way.
     stock = type(unwrap(model.estimator_)[1]).__module__.startswith("sklearn.")
-    return stock and getattr(model.reader_, "membership", None) is None
+    return stock and all(
+        getattr(model.reader_, name, None) is None for name in ("membership", "basis")
+    )
 
 
 def _outputs(model: Any, final: Any) -> Array:
@@ -130,12 +133,16 @@ def _outputs(model: Any, final: Any) -> Array:
     values = final.tree_.value[leaves, 0]
     if isinstance(reader, LeafReader):
         reading = leaves
+    elif isinstance(reader, PointsReader) and reader.classes is None:
+        reading = reader.own(values[:, 0])
     elif isinstance(reader, BasisReader):
         reading = reader.combine(values[:, 0], None)
     else:
         # The tree may not have met every class.
         reading = values @ (final.classes_[:, None] == reader.classes)
-        if isinstance(reader, CellReader):
+        if isinstance(reader, PointsReader):
+            reading = reader.own(as_odds(reading))
+        elif isinstance(reader, CellReader):
             reading = reader.combine(log_odds(reading), None)
     decided = model.rule_.decide(reading)
     if hasattr(model, "classes_"):

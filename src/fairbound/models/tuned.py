@@ -10,8 +10,8 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.utils import check_array
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
+from fairbound.errors import Code
 from fairbound.models.ensembles import as_leaf_model
 from fairbound.models.wrapping import transform
 

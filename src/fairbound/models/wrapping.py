@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 
 from fairbound.models.encoding import TableEncoder
+from fairbound.models.scorecard import Scorecard
 
 
 def seeded(estimator: Any, seed: int) -> Any:
@@ -53,8 +54,10 @@ def transform(estimator: Any, X: Any) -> tuple[Any, Any]:
 
 def takes_raw_tables(estimator: Any) -> bool:
     """Whether this is a ready-made model, whose first step encodes whatever it is given."""
-    steps = unwrap(estimator)[0]
-    return bool(steps) and isinstance(steps[0], TableEncoder) and not has_frozen_model(estimator)
+    steps, final = unwrap(estimator)
+    return isinstance([*steps, final][0], TableEncoder | Scorecard) and not has_frozen_model(
+        estimator
+    )
 
 
 def is_tree(estimator: Any) -> bool:

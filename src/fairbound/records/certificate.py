@@ -10,7 +10,7 @@ from typing import Literal
 
 import msgspec
 
-from fairbound.core.errors import Code
+from fairbound.errors import Code
 from fairbound.records.results import ConstraintResult, GroupCount
 from fairbound.search.performance import Performance
 from fairbound.tasks.problem import Units
@@ -36,6 +36,9 @@ class Certificate:
         One result per constraint, in order.
     assumptions : tuple of str
         What the promise rests on, and the data cannot show.
+    changed : float or None
+        The share of test rows decided otherwise than by one cut-off on the plain score, at the same
+        overall rate. Descriptive.
     units : Units or None
         Their `column` and `count`, if units were given. One row of each is tested.
     notes : tuple of str
@@ -63,6 +66,7 @@ class Certificate:
     performance: Performance | None = None
     notes: tuple[str, ...] = ()
     units: Units | None = None
+    changed: float | None = None
     format: int = FORMAT
 
     @property
@@ -128,6 +132,7 @@ class Certificate:
         for index, constraint in enumerate(self.constraints, 1):
             meaning = f"{constraint.meaning[0].upper()}{constraint.meaning[1:]}."
             texts = [*[constraint.text] * (len(constraint.text) > _LONGEST), meaning]
+            texts += filter(None, [constraint.population])
             lines += _listed(f"Constraint {index}", texts)
             lines += _groups("  Covers", constraint.groups)
             lines += _groups("  Leaves out", constraint.left_out)
@@ -173,6 +178,10 @@ def _facts(certificate: Certificate) -> Iterable[tuple[str, str]]:
 
 
 def _performance(result: Performance) -> str:
+    if result.model is None and result.plain is None:
+        return (
+            "Not measured: the test rows have no outcomes, or the objective has no value on them."
+        )
     name = "The error rate" if result.objective == "ERR" else result.objective
     constant = ". No constant prediction meets the constraints"
     if result.constant is not None:

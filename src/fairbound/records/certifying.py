@@ -12,12 +12,13 @@ from fairbound.core.plan import Plan, make_plan
 from fairbound.core.safety import SafetyTest
 from fairbound.core.split import Split
 from fairbound.core.tree import Group, Variable
-from fairbound.core.walk import HeldOut, Reader, Rule, walk
+from fairbound.core.walk import HeldOut, Rule, walk
 from fairbound.data.withholding import Columns
 from fairbound.records.certificate import Certificate
 from fairbound.records.results import ConstraintResult, GroupCount, VariableResult
 from fairbound.search.diagnosis import Diagnosis, diagnose
-from fairbound.search.performance import flags, measure_performance, useless
+from fairbound.search.interface import Proposal
+from fairbound.search.performance import flags, measure_performance, share_changed, useless
 from fairbound.tasks.problem import Problem
 from fairbound.tasks.spec import STRATEGIES
 from fairbound.words import finite, versions
@@ -34,28 +35,34 @@ _UNSEEN = (
 
 
 def certify(
-    split: Split[Any], reader: Reader, rules: Sequence[Rule], plain: Rule | None
+    split: Split[Any], proposal: Proposal, saved: Certificate | None = None
 ) -> tuple[Rule, Certificate]:
-    """Test the rules in order. Give the last that passed, or else the first, and the certificate.
+    """Test the rules. Give the one that passed, or else one that did not, and the certificate.
 
-    `plain` is the best rule with no constraint. A model that is being verified has none.
+    A model that is being verified has no plain rule. What needs one is taken from the `saved`.
     """
     problem: Problem = split.table.problem
+    rules, plain = [candidate.rule for candidate in proposal.candidates], proposal.plain
     if not problem.plans:
         return rules[0], _of_fit(split, [])
-    held_out = HeldOut(split, reader, problem.plans)
-    rule, test, passed = walk(held_out, rules, problem.spec.bound)
-    performance, error = measure_performance(held_out, test.evidence, plain or rule)
+    held_out = HeldOut(split, proposal.reader, problem.plans)
+    rule, test, passed = walk(held_out, rules, problem.spec.bound, proposal.back)
+    performance, error = measure_performance(held_out, test.evidence, plain)
     sequential = STRATEGIES[problem.spec.strategy].sequential
     # A bound would not hold for a rule that was picked by how it did in the test.
     bounded = not sequential and len(rules) == 1
-    results = [_tested(problem, p, test, passed or test.passes(p), bounded) for p in problem.plans]
-    if passed and sequential and plain and (diagnosis := useless(performance, error)):
+    verdicts = [passed or test.passes(plan) for plan in problem.plans]
+    # Where the walks did not meet, a rule may pass alone. That certifies nothing.
+    verdicts = verdicts if passed or not all(verdicts) else [False] * len(verdicts)
+    pairs = zip(problem.plans, verdicts, strict=True)
+    results = [_tested(problem, plan, test, verdict, bounded) for plan, verdict in pairs]
+    if passed and sequential and not saved and (diagnosis := useless(performance, error)):
         passed, failure = False, dict[str, Any](passed=False, verdict="not certified")
         results = [replace(result, diagnosis=diagnosis, **failure) for result in results]
-    doubts = flags(held_out, test.evidence.outputs.values, performance, plain or rule)
-    notes = *(doubts if passed else ()), *_method_notes(problem, split.table.columns)
-    return rule, _of_fit(split, results, performance=performance, notes=notes)
+    changed = saved.changed if saved else share_changed(held_out, rule, plain)
+    doubts = flags(held_out, test.evidence.outputs.values, performance, plain)
+    notes = *(doubts if passed else ()), *_method_notes(problem, split.table.columns, changed)
+    return rule, _of_fit(split, results, performance=performance, notes=notes, changed=changed)
 
 
 def certify_audit(problem: Problem, test: SafetyTest, notes: tuple[str, ...]) -> Certificate:
@@ -80,23 +87,23 @@ def untrained_certificate(split: Split[Any], reasons: Sequence[Diagnosis | None]
                 v.text, v.name, str(group), None, None, int(sizes[group.mask].sum()) * (not scope)
             )
             for v in plan.constraint.variables
-            for group, scope in [v.rows]
+            for group, scope in [(v.rows.group, v.rows.scope or v.rows.labelled)]
         )
         missing = {"estimate": None, "bound": None, "variables": variables, "diagnosis": reason}
         results.append(_result(problem, plan, split.tested, verdict="not certified", **missing))
     return _of_fit(split, results, notes=("No model was trained, so no attempt was spent.",))
 
 
-def _method_notes(problem: Problem, columns: Columns) -> Iterator[str]:
+def _method_notes(problem: Problem, columns: Columns, changed: float | None) -> Iterator[str]:
     if sensitive := set(problem.profiles.sensitive) & set(columns.labels(used=True)):
         yield f"The model may use the sensitive column(s) {', '.join(sorted(sensitive))}."
     elif problem.groups and not problem.spec.group_blind:
         yield "No column was withheld, because of `group_blind=False`."
-    if problem.groups and problem.spec.optimizer != "threshold":
+    if problem.groups and changed and problem.spec.optimizer != "threshold":
         yield (
-            "The rule was tuned with the groups, and uses what its columns reveal about them: "
-            "cases with the same outcome score can be treated differently. Where that is not "
-            "allowed, use `optimizer='threshold'`."
+            f"The rule was tuned with the groups, and uses what its columns reveal about them: "
+            f"{max(changed, 0.001):.1%} of the test rows fare otherwise than their plain score "
+            "alone would have it. Where that is not allowed, use `optimizer='threshold'`."
         )
 
 
@@ -170,6 +177,8 @@ def _result(problem: Problem, plan: Plan, rows: Rows, **outcome: Any) -> Constra
         delta=plan.delta,
         groups=tuple(count(str(group), group.mask) for group in groups),
         left_out=tuple(count(*item) for item in _left_out(groups)),
+        unlabelled=problem.task.unlabelled,
+        needs_labels=any(variable.rows.labelled for variable in constraint.variables),
         **outcome,
     )
 
@@ -182,7 +191,10 @@ def _left_out(groups: Sequence[Group]) -> list[tuple[str, Any]]:
     columns = list(dict.fromkeys(c.column for group in groups for c in group.conditions))
     found: dict[str, list[int]] = {}
     for profile in outside.tolist():
-        name = ", ".join(f"{c.name}={c.values[c.codes[profile]]}" for c in columns)
+        name = ", ".join(
+            f"{c.name}={c.values[k] if (k := c.codes[profile]) >= 0 else '(blank)'}"
+            for c in columns
+        )
         found.setdefault(name, []).append(profile)
         if len(found) > _MOST_LEFT_OUT:
             return [("all other rows", outside)]

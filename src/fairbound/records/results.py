@@ -90,3 +90,15 @@ class ConstraintResult:
     groups: tuple[GroupCount, ...]
     left_out: tuple[GroupCount, ...]
     diagnosis: Diagnosis | None
+    unlabelled: int = 0  # Rows of the table that have no outcome.
+    needs_labels: bool = False  # Whether some of the constraint's measures leave those out.
+
+    @property
+    def population(self) -> str | None:
+        """Whom the constraint covers, where some rows have no outcome."""
+        if not self.unlabelled:
+            return None
+        if self.needs_labels:
+            missing = f"{self.unlabelled:,} rows have none"
+            return f"Its measures of outcomes cover only those who have one; {missing}."
+        return f"It covers everyone, with the {self.unlabelled:,} rows that have no outcome."

@@ -9,13 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound.core.errors import Code, InputError
+from fairbound.core.lowering import leaves
 from fairbound.core.split import Split
+from fairbound.core.walk import Back
 from fairbound.data.dataset import Dataset
+from fairbound.errors import Code, InputError
 from fairbound.records import format1
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify
+from fairbound.search.interface import Candidate, Proposal
 from fairbound.search.performance import LITTLE_BETTER, UPSET
+from fairbound.search.shares import thin
 from fairbound.tasks.intake import make_split
 from fairbound.tasks.sample import Sample
 from fairbound.tasks.spec import Spec
@@ -62,6 +66,9 @@ def split_again(model: Any, spec: Spec, data: Dataset) -> Split[Sample]:
     if labels != known:
         theirs = listing(np.array(known).tolist())
         raise _mismatch(f"The table's labels are {listing(labels)}, and the model's are {theirs}.")
+    if len(shares := getattr(model, "shares_", ())) not in (0, len(problem.sets) + 1):
+        raise _mismatch("The model's constraints or groups are not those that it was tested on.")
+    split = thin(split, shares)
     tested, groups = problem.profile_sizes(split.tested), {str(g): g for g in problem.groups}
     covered = (g for result in saved.constraints for g in result.groups if g.group in groups)
     if any(tested[groups[g.group].mask].sum() != g.safety_rows for g in covered):
@@ -84,11 +91,15 @@ def certify_again(model: Any, spec: Spec, data: Dataset) -> Certificate:
     if not spec.statements:
         raise _mismatch("The model's settings have no constraints, and its certificate has.")
     split = split_again(model, spec, data)
+    checks = [check for plan in split.table.problem.plans for check in leaves(plan.formula)]
+    moved, share = getattr(model, "back_", ((), 0.0))
+    back = Back(frozenset(checks[index] for index in moved if index < len(checks)), share)
     try:
         model.reader_.read(split.table.features(split.safety[:_FIRST_LOOK]))
     except (TypeError, ValueError) as error:
         raise _mismatch(f"The model cannot read the table. {error}") from error
-    redone = certify(split, model.reader_, [model.rule_], None)[1]
+    proposal = Proposal(model.reader_, [Candidate(model.rule_, 0.0, 0.0)], model.rule_, back)
+    redone = certify(split, proposal, saved)[1]
     # The unconstrained rule is not kept, so what describes the model against it is carried over.
     performance = redone.performance and replace(redone.performance, plain=saved.performance.plain)
     alike = {*saved.notes, LITTLE_BETTER, UPSET} == {*redone.notes, LITTLE_BETTER, UPSET}

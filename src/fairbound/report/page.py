@@ -4,7 +4,7 @@ import base64
 import html
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -77,9 +77,13 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
     given = any(part is not None for part in (X, y, *roles.values()))
     if isinstance(subject, Forecast):
         return _render("forecast.html", **_about_forecast(subject))
-    about: dict[str, Any] = {"steps": [], "tree": None, "proxies": None}
+    about: dict[str, Any] = dict.fromkeys(
+        ("steps", "tree", "proxies", "adjustments", "scorecard", "cutoff")
+    )
     if hasattr(subject, "inspect"):
-        about, subject = subject.inspect(X, y, **roles)._asdict(), subject.certificate_
+        higher = str(getattr(subject, "classes_", [""])[-1])
+        about = subject.inspect(X, y, **roles)._asdict() | {"higher": higher}
+        subject = subject.certificate_
     elif not isinstance(subject, Certificate):
         wanted = "a fitted SeldonianClassifier or SeldonianRegressor, a Certificate or a Forecast"
         raise bad_setting("subject", wanted, type(subject).__name__)
@@ -91,15 +95,19 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
 
 
 def _about_forecast(forecast: Forecast) -> dict[str, Any]:
-    picture = io.BytesIO()
-    if any(constraint.curve for constraint in forecast.constraints):
-        forecast.plot().savefig(picture, format="svg", metadata={"Date": None})
+    def picture(figure: Any) -> str:
+        figure.savefig(drawn := io.BytesIO(), format="svg", metadata={"Date": None})
+        return base64.b64encode(drawn.getvalue()).decode()
+
+    curves, compared = any(c.curve for c in forecast.constraints), forecast.alternatives is not None
     # Undo the wrapping for a terminal, which also breaks lines after a word's hyphen.
-    texts = re.sub(r"(?<=\w-)\n(?=\w)", "", str(forecast)).split("\n\n")
+    texts = re.sub(r"(?<=\w-)\n(?=\w)", "", str(replace(forecast, alternatives=None))).split("\n\n")
     return {
         "rows": forecast.rows,
         "paragraphs": [text.replace("\n", " ") for text in texts],
-        "picture": base64.b64encode(picture.getvalue()).decode(),
+        "picture": curves and picture(forecast.plot()),
+        "frontier": compared and picture(forecast.plot_alternatives()),
+        "forecast": forecast,
     }
 
 

@@ -1,6 +1,6 @@
 """Reduce candidate rows to cells, so that the search for rules runs on small tables.
 
-Rows of one cell have the same label and the same groups. A rule's *sums* are, for each term, the
+Rows of one cell have the same label, groups and weight. A rule's *sums* are, for each term, the
 rows in its set, their total value and their total squared value; then the decisions for each
 class. They add up over rows, leaves and cells.
 """
@@ -24,18 +24,25 @@ class Cells:
         self.predictor, self.rows = predictor, len(rows.labels)
         self.classes, self.terms = len(rows.target.classes or ()), len(predictor.terms)
         strata = _strata(training)
-        self.codes = _cell_codes(strata[rows.profiles], rows.labels, own)
+        outcomes = (
+            rows.labels if rows.known is None else np.where(rows.known, rows.labels, self.classes)
+        )
+        self.codes = _cell_codes(strata[rows.profiles], outcomes.astype(np.int64), own)
         self.counts = np.bincount(self.codes)
         example = np.empty(len(self.counts), int)
         example[self.codes] = np.arange(self.rows)
         self.labels, self.profiles = rows.labels[example], rows.profiles[example]
-        self.strata = strata[self.profiles]
+        self.strata, self.known = strata[self.profiles], outcomes[example] < self.classes
+        self.weights = (
+            np.ones(len(example)) if training.weights is None else training.weights[example]
+        )
 
         own_means = {name: self._cell_means(values) for name, values in own.items()}
         inside = np.zeros((len(example), self.classes, self.terms))
         values = np.zeros_like(inside)
         for index, term in enumerate(predictor.terms):
             inside[..., index] = term.rows.group.mask[self.profiles, None]
+            inside[~self.known, :, index] *= not term.rows.labelled
             for variable, weight in term.weights:
                 if isinstance(variable.measure, Rate):
                     value, in_scope = variable.table(self.classes)
@@ -45,6 +52,7 @@ class Cells:
                     values[..., index] += weight * own_means[variable.name]
         decided = np.broadcast_to(np.eye(self.classes), (*inside.shape[:2], self.classes))
         self.table = np.concatenate([inside, inside * values, inside * values**2, decided], axis=2)
+        self.table *= self.weights[:, None, None]
         self.constants = np.tensordot(self.counts, self.table, 1)  # Each class for every row.
 
     def _cell_means(self, values: Array) -> Array:
@@ -76,6 +84,17 @@ class Cells:
         return np.asarray(
             self.gradient(random) @ self.predictor.slopes(self.means(random[None]))[0]
         )
+
+    @property
+    def fallback(self) -> float:
+        """The objective of the best constant."""
+        return float(self.predictor.objective_values(self.means(self.constants)).min())
+
+    def by_label(self) -> Array:
+        """The rows of each label in each cell. Those with no label are shared out among them."""
+        rows = np.eye(self.classes)[self.labels].T * self.counts * self.known
+        shares = rows @ self.weights / (rows @ self.weights).sum()
+        return np.asarray(rows + np.outer(shares, self.counts * ~self.known))
 
     def best_constant(self) -> int:
         return int(self.predictor.objective_values(self.means(self.constants)).argmin())

@@ -24,14 +24,20 @@ def joint_chance(predictor: MarginPredictor, moments: Moments, z_score: Array) -
     Checks share their terms, so their chances do not multiply: the two sides of a gap never fail
     in the same way, and all the pairs with one small group fail together.
     """
+    noise = check_noise(predictor, moments, min(_DRAWS, _MOST_VALUES // len(z_score)))
+    return float((predictor.lowest(z_score - noise) > 0).mean())
+
+
+def check_noise(predictor: MarginPredictor, moments: Moments, draws: int) -> Array:
+    """Draws of each check's error, in standard errors, for one rule."""
     spread = np.sqrt((moments.variance + 1e-12) / np.maximum(moments.share, 1e-9))
     loadings = predictor.slopes(moments.mean)[1] * spread.T
     loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
-    draws = min(_DRAWS, _MOST_VALUES // len(z_score))
     # Terms get their noise in the order of their figures, so that names play no part.
     places = np.lexsort(np.round([spread[:, 0], moments.share[:, 0]], 9)).argsort()
-    noise = np.random.default_rng(0).standard_normal((len(spread), draws))[places]
-    return float((predictor.lowest(z_score - loadings @ noise) > 0).mean())
+    return np.asarray(
+        loadings @ np.random.default_rng(0).standard_normal((len(spread), draws))[places]
+    )
 
 
 def resampled_chance(
@@ -42,7 +48,8 @@ def resampled_chance(
     Where a handful of rows decide the outcome, the margin moves with their count, and no normal
     approximation holds.
     """
-    table = np.column_stack([rows.profiles, rows.labels, decisions])
+    known = [] if rows.known is None else [rows.known]
+    table = np.column_stack([rows.profiles, rows.labels, decisions, *known])
     shape = table.max(axis=0) + 1
     _, first, counts = np.unique(
         np.ravel_multi_index(tuple(table.T), shape), return_index=True, return_counts=True

@@ -91,7 +91,7 @@ def diagnose(
         message = f"{subject} to break this limit, by more than chance explains. {observed}"
         return Diagnosis("unfair", groups, f"{message} {advice}")
 
-    tested = problem.profile_sizes(evidence.rows)
+    tested = problem.profiles.counts * evidence.rows.size / table_rows
     as_seen = find_need(predictor, moments, tested, table_rows)
     alike = _alike(moments, predictor, evidence.rows.size)
     if_alike = alike and find_need(predictor, alike, tested, table_rows)
@@ -141,7 +141,10 @@ def _moments(evidence: Evidence, predictor: MarginPredictor) -> Moments:
     least = farthest**2 / (moments.share * evidence.rows.size + 4)
     for index, term in enumerate(predictor.terms):
         # A tail with no cut-off gets a band, as wide as the greatest variance would make it.
-        if any(v.tail and v not in evidence.outputs.tails for v, _ in term.weights):
+        if any(
+            v.tail and v not in evidence.outputs.tails and evidence.size(v.rows) < 100
+            for v, _ in term.weights
+        ):
             least[index] = (farthest[index] / 2) ** 2
     return moments._replace(variance=np.maximum(moments.variance, least))
 

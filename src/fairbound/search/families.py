@@ -8,9 +8,11 @@ import numpy as np
 
 from fairbound.checks import bad_setting
 from fairbound.core.walk import Reader, Rule
+from fairbound.models.directions import declares_directions
 from fairbound.models.readers import BasisReader, ScoreReader
 from fairbound.models.rules import ChanceRule, LinearRule
 from fairbound.models.wrapping import is_tree, seeded
+from fairbound.search.fitting import fit
 from fairbound.search.interface import Candidate, Family, Goal, Proposal
 from fairbound.search.kkt.family import KKTFamily, check_tunable
 from fairbound.search.kkt.settings import KKT
@@ -39,9 +41,9 @@ def learn(estimator: Any, training: Sample) -> Family:
     spec, (tuned, untuned) = training.problem.spec, FAMILIES[training.problem.task.kind]
     estimator = seeded(estimator, spec.seed)
     if settings := _kkt_settings(spec.optimizer):
-        return KKTFamily(estimator.fit(training.X, training.y), training.one_each, settings)
+        return KKTFamily(fit(estimator, training), training.one_each, settings)
     if not spec.is_tuned:
-        return untuned(estimator.fit(training.X, training.y), training)
+        return untuned(fit(estimator, training), training)
     return tuned(estimator, training, blind=spec.optimizer == "threshold")
 
 
@@ -54,13 +56,13 @@ class Untuned:
     rule: Rule
 
     def propose(self, goal: Goal) -> Proposal:
-        return Proposal([Candidate(self.rule, np.nan, np.inf)], self.rule)
+        return Proposal(self.reader, [Candidate(self.rule, np.nan, np.inf)], self.rule)
 
 
 def _classifier(estimator: Any, training: Sample, *, blind: bool) -> Family:
-    if is_tree(estimator) and not blind:
-        fitted = estimator.fit(training.X, training.y)
-        if is_tree(fitted):  # A search may have swapped the tree for another model.
+    if is_tree(estimator) and not blind and not declares_directions(estimator):
+        fitted = fit(estimator, training)
+        if is_tree(fitted) and not declares_directions(fitted):  # A search may have changed it.
             return LeafFamily(fitted, training.one_each)
     return ScoreFamily(estimator, training, blind=blind)
 

@@ -1,19 +1,26 @@
 """Fit an estimator so that some scores are out of sample."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
 from sklearn.utils import check_array
+from sklearn.utils.validation import has_fit_parameter
 
 from fairbound.core.types import Array
 from fairbound.data.frames import take
+from fairbound.models.points import as_odds
+from fairbound.models.scorecard import Additive, Boosted, Guide
 from fairbound.models.wrapping import is_linear, unwrap
 from fairbound.tasks.sample import Sample
+
+Scores = Callable[[Any, Any], Array]  # Of a fitted estimator, on some rows.
 
 _FOLDS = 3
 _FEWEST_TO_FOLD = 60
@@ -23,55 +30,72 @@ _FEWEST_IN_A_SET = 500  # With fewer held out, a constraint's value there is too
 _MOST_COUNTED = 200_000
 
 
+def fit(estimator: Any, training: Sample, guide: Guide | None = None) -> Any:
+    """Fit on the rows that have labels, with weights that undo the thinning if it takes any."""
+    rows, last = training.labelled, estimator[-1] if type(estimator) is Pipeline else estimator
+    options: dict[str, Any] = {"guide": guide} if guide and isinstance(last, Additive) else {}
+    # A forest would draw its rows by weight, and a search would not score by it.
+    weighs = hasattr(last, "get_params") and has_fit_parameter(last, "sample_weight")
+    if rows.weights is not None and weighs and not _bags_trees(last):
+        options["sample_weight"] = rows.weights
+    prefix = f"{estimator.steps[-1][0]}__" if last is not estimator else ""
+    with config_context(enable_metadata_routing=False) if options else nullcontext():
+        return estimator.fit(rows.X, rows.y, **{prefix + k: v for k, v in options.items()})
+
+
 def fit_and_score(
-    estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]
+    estimator: Any, training: Sample, scores: Scores, guide: Guide | None = None
 ) -> tuple[Any, Sample, Array]:
     """Fit the estimator. Also give a row of some units, scored by a fit that lacked them."""
-    fitted, counted, scored = _fit_and_score(estimator, training, scores)
+    fitted, counted, scored = _fit_and_score(estimator, training, scores, guide)
     return fitted, counted.one_each, scored[counted.firsts]
 
 
 def _fit_and_score(
-    estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]
+    estimator: Any, training: Sample, scores: Scores, guide: Guide | None
 ) -> tuple[Any, Sample, Array]:
-    count, units = len(training.y), len(training.one_each.y)
-    if not isinstance(estimator, FrozenEstimator) and _can_split(training):
-        if _bags_trees(estimator) and units == count:
-            return _out_of_bag(estimator, training)
-        if is_linear(estimator):
-            fitted = estimator.fit(training.X, training.y)
-            weights = getattr(unwrap(fitted)[1], "coef_", None)
-            if weights is not None and units >= 10 * np.shape(weights)[-1]:  # Too few to overfit.
-                counted = training.take(slice(_MOST_COUNTED))
-                return fitted, counted, scores(fitted, counted.X)
-        held = min(count // 4, _MOST_COUNTED)
-        smallest = training.smallest_set()
-        share = 1.0 if smallest is None else training.one_each.most_rows(smallest) / count
-        ample = units >= _FEWEST_TO_HOLD_OUT and held * share >= _FEWEST_IN_A_SET
-        if ample and _can_split(rest := training.take(slice(held, None))):
-            fitted, counted = estimator.fit(rest.X, rest.y), training.take(slice(held))
+    count, units = len(training.y), len(training.one_each.labelled.y)
+    counted = training.take(slice(_MOST_COUNTED)) if count > _MOST_COUNTED else training
+    if (
+        isinstance(estimator, FrozenEstimator)
+        or not _can_split(training)
+        or _is_modest(estimator, training)
+    ):
+        return (fitted := fit(estimator, training, guide)), counted, scores(fitted, counted.X)
+    if _bags_trees(estimator) and units == count:
+        return _out_of_bag(estimator, training)
+    if is_linear(estimator):
+        fitted = fit(estimator, training)
+        weights = getattr(unwrap(fitted)[1], "coef_", None)
+        if weights is not None and units >= 10 * np.shape(weights)[-1]:  # Too few to overfit.
             return fitted, counted, scores(fitted, counted.X)
-        folded = _out_of_fold(estimator, training, scores)
-        return estimator.fit(training.X, training.y), training, folded
-    fitted, counted = estimator.fit(training.X, training.y), training.take(slice(_MOST_COUNTED))
-    return fitted, counted, scores(fitted, counted.X)
+    held, smallest = min(count // 4, _MOST_COUNTED), training.smallest_set()
+    share = 1.0 if smallest is None else training.one_each.most_rows(smallest) / count
+    ample = units >= _FEWEST_TO_HOLD_OUT and held * share >= _FEWEST_IN_A_SET
+    if ample and _can_split(rest := training.take(slice(held, None))):
+        fitted, counted = fit(estimator, rest, guide), training.take(slice(held))
+        return fitted, counted, scores(fitted, counted.X)
+    dealt, parts = training.deal(training.label_keys(), _FOLDS), []
+    folds = [np.flatnonzero(dealt == fold) for fold in range(_FOLDS)]
+    for index, fold in enumerate(folds):
+        fitted = fit(clone(estimator), training.take(np.flatnonzero(dealt != index)), guide)
+        parts.append(scores(fitted, take(training.X, fold)))
+    folded = np.concatenate(parts)[np.argsort(np.concatenate(folds))]
+    return fit(estimator, training, guide), training, folded
+
+
+def _is_modest(estimator: Any, training: Sample) -> bool:
+    """Whether this is one of our own models, which learn little of their rows by heart."""
+    final, spec = unwrap(estimator)[1], training.problem.spec
+    if not isinstance(final, Additive) or training.units is not None:
+        return False
+    return not isinstance(final, Boosted) or not (final.own or any(spec.label_readers()))
 
 
 def _can_split(training: Sample) -> bool:
-    labels = training.rows.labels[training.firsts]
+    labels = training.one_each.labelled.rows.labels
     rarest = training.problem.task.stratum_sizes(labels).min()
     return len(labels) >= _FEWEST_TO_FOLD and bool(rarest >= _FOLDS)
-
-
-def _out_of_fold(estimator: Any, training: Sample, scores: Callable[[Any, Any], Array]) -> Array:
-    dealt = training.deal([training.rows.labels], _FOLDS)
-    folds = [np.flatnonzero(dealt == fold) for fold in range(_FOLDS)]
-    parts = []
-    for fold in folds:
-        rest = np.delete(np.arange(len(training.y)), fold)
-        fitted = clone(estimator).fit(take(training.X, rest), training.y[rest])
-        parts.append(scores(fitted, take(training.X, fold)))
-    return np.asarray(np.concatenate(parts)[np.argsort(np.concatenate(folds))])
 
 
 def _bags_trees(estimator: Any) -> bool:
@@ -113,4 +137,4 @@ def _out_of_bag(estimator: Any, training: Sample) -> tuple[Any, Sample, Array]:
         votes[left_out] += 1
     scored = np.flatnonzero(votes)
     scores = totals[scored] / votes[scored, None]
-    return estimator, training.take(scored), scores if is_classifier(bag) else scores[:, 0]
+    return estimator, training.take(scored), as_odds(scores) if is_classifier(bag) else scores[:, 0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from fairbound.core.plan import Plan
-from fairbound.core.walk import Reader, Rule
+from fairbound.core.walk import Back, Reader, Rule
 from fairbound.search.margins import MarginPredictor, Moments, Prediction
 from fairbound.tasks.problem import Problem
 from fairbound.tasks.spec import STRATEGIES, Strategy
@@ -33,7 +33,8 @@ class Goal:
         """The problem's own test on `size` rows, unless other plans are given."""
         spec, objective = problem.spec, problem.objective.subject if problem.objective else 0.0
         plans = problem.plans if plans is None else plans
-        predictor = MarginPredictor(plans, problem.task, spec.bound, objective=objective)
+        options: dict[str, Any] = {"objective": objective, "shares": problem.shares}
+        predictor = MarginPredictor(plans, problem.task, spec.bound, **options)
         return cls(predictor, size, spec.randomized, STRATEGIES[spec.strategy], growth)
 
     def predict(self, moments: Moments, seen: int) -> Prediction:
@@ -56,10 +57,17 @@ class Candidate(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """Candidates in the order of testing, and the best rule with no constraint."""
+    """Candidates in the order of testing, and the best rule with no constraint.
 
+    Where some checks walk `back`, a candidate's z-score is for the others, and `window` is the
+    chance that the two walks meet.
+    """
+
+    reader: Reader
     candidates: list[Candidate]
     plain: Rule
+    back: Back = Back()
+    window: float = 1.0
     history: Any = None  # The optimizer's own record, if it keeps one.
 
 
@@ -68,6 +76,4 @@ class Family(Protocol):
 
     @property
     def estimator(self) -> Any: ...
-    @property
-    def reader(self) -> Reader: ...
     def propose(self, goal: Goal) -> Proposal: ...

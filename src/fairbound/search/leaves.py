@@ -1,7 +1,8 @@
 """Rules for one tree: choose each leaf's decision. The result is still a readable tree."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,9 @@ from fairbound.models.rules import LeafRule
 from fairbound.models.wrapping import has_frozen_model, transform
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal, Proposal
+from fairbound.search.order import BANDS, keeps_order, leaf_bands
+from fairbound.search.pools import Pool, choose, join
 from fairbound.search.programme import Solution, follow_path
-from fairbound.search.sequence import Pool, choose, join
 from fairbound.search.shrinkage import Nodes
 from fairbound.tasks.sample import Sample
 
@@ -33,23 +35,27 @@ class LeafFamily:
     def propose(self, goal: Goal) -> Proposal:
         cells = Cells(self._training, goal.predictor)
         grown = not has_frozen_model(self.estimator)
-        shares = self._nodes.cell_shares(cells.codes, cells.labels, cells.strata, grown=grown)
+        labels = np.where(cells.known, cells.labels, cells.classes)
+        shares = self._nodes.cell_shares(cells.codes, labels, cells.strata, grown=grown)
         sizes = self._nodes.sizes
         tuned = np.flatnonzero((self._tree.children_left < 0) & (sizes > 0))
+        rates = shares * cells.weights @ np.eye(cells.classes + 1)[labels, :-1] + 1e-12
         search = _Search(
             items=np.tensordot(sizes[tuned, None] * shares[tuned], cells.table, 1),
             tuned=tuned,
             sizes=sizes[tuned],
-            rates=shares @ np.eye(cells.classes)[cells.labels],
+            rates=rates / rates.sum(axis=1, keepdims=True),
             anchor=cells.best_constant(),
         )
         levels = _LEVELS if goal.strategy.sequential else (0.0, 0.0, 0.0, 0.2)
-        path = list(follow_path(search.items, cells, goal, levels, search.sums))
-        pools = [pool for step in path for pool in (search.core(step), search.sweep(step))]
-        pools.append(search.surest(path[0]))
-        if goal.randomized:
-            pools += [search.between(a, b) for a, b in itertools.pairwise(path)]
-        return Proposal(choose(join(pools), cells, goal), search.rule(path[0].chances))
+        plain, *path = follow_path(search.items, cells, goal, levels, search.sums)
+        pools = search.pools([plain, *path], randomized=goal.randomized)
+        if not all(search.in_order(step.chances[None])[0] for step in path):
+            # Start again, with the best and the worst leaves held to their plain decisions.
+            held = search.holding(plain)
+            again = follow_path(held.items, cells, goal, levels, held.sums)
+            pools += held.pools(list(again), randomized=goal.randomized)
+        return choose(join(pools), cells, goal, self.reader, search.rule(plain.chances))
 
 
 @dataclass(frozen=True)
@@ -61,12 +67,43 @@ class _Search:
     sizes: Array
     rates: Array
     anchor: int
+    held: Array | None = None  # For each leaf, the decision that it is held to, or else -1.
 
     def sums(self, solution: Solution) -> Array:
         return np.tensordot(solution.chances, self.items, 2)
 
+    def holding(self, plain: Solution) -> "_Search":
+        ends = np.isin(self._bands, (0, BANDS - 1))
+        held, items = np.where(ends, plain.chances.argmax(axis=1), -1), self.items.copy()
+        items[ends] = items[ends, held[ends], None]
+        return replace(self, items=items, held=held)
+
+    def pools(self, path: list[Solution], *, randomized: bool) -> list[Pool]:
+        pools = [pool for step in path for pool in (self.core(step), self.sweep(step))]
+        pairs = itertools.pairwise(path if randomized else ())
+        return [*pools, self.surest(path[0]), *(self.between(*pair) for pair in pairs)]
+
+    @cached_property
+    def _bands(self) -> Array:
+        return leaf_bands(self.rates[self.tuned, self.anchor], self.sizes)
+
+    def _settled(self, chances: Array) -> Array:
+        if self.held is None:
+            return chances
+        return np.where(self.held[:, None] < 0, chances, np.eye(chances.shape[-1])[self.held])
+
+    def in_order(self, chances: Array) -> Array:
+        """Per rule, whether its best leaves fare no worse than others, nor its worst any better."""
+        by_band = np.eye(BANDS)[self._bands] * self.sizes[:, None]
+        return keeps_order(self._settled(chances)[..., self.anchor] @ by_band, by_band.sum(axis=0))
+
+    def _pool(self, sums: Array, chances: Array) -> Pool:
+        kept = np.flatnonzero(self.in_order(chances))
+        return Pool(sums[kept], lambda index: self.rule(chances[kept[index]]))
+
     def rule(self, chances: Array) -> LeafRule:
         # Nodes that no candidate row ends in copy a leaf, so as not to widen the range.
+        chances = self._settled(chances.astype(float))
         table = np.tile(chances[chances[:, self.anchor].argmax()], (len(self.rates), 1))
         table[self.tuned] = chances
         return LeafRule(table, self.rates)
@@ -76,7 +113,7 @@ class _Search:
         shares = np.linspace(0, 1, 7)[1:]
         sums = self.sums(first) + np.outer(shares, self.sums(second) - self.sums(first))
         step = second.chances - first.chances
-        return Pool(sums, lambda index: self.rule(first.chances + shares[index] * step))
+        return self._pool(sums, first.chances + shares[:, None, None] * step)
 
     def core(self, solution: Solution) -> Pool:
         """Solve the integer programme on its core: the leaves closest to a tie, in every way."""
@@ -110,13 +147,9 @@ class _Search:
         """Each row of `switched` says which of `leaves` take their second decision."""
         changes = self.items[leaves, second[leaves]] - self.items[leaves, first[leaves]]
         sums = self.items[np.arange(len(first)), first].sum(axis=0) + switched @ changes
-
-        def build(index: int) -> LeafRule:
-            decisions, changed = first.copy(), leaves[switched[index] > 0]
-            decisions[changed] = second[changed]
-            return self.rule(np.eye(self.items.shape[1])[decisions])
-
-        return Pool(sums, build)
+        decisions = np.tile(first.astype(np.int8), (len(switched), 1))
+        decisions[:, leaves] = np.where(switched > 0, second[leaves], first[leaves])
+        return self._pool(sums, np.eye(self.items.shape[1], dtype=bool)[decisions])
 
 
 def _subsets(count: int) -> Array:

@@ -17,6 +17,7 @@ from fairbound.core.lowering import Formula, Junction, Linear, Term, leaves
 from fairbound.core.plan import Atom, Check, Curve, Plan
 from fairbound.core.tree import TAIL, Domain, Node, RowSet, Variable, variables
 from fairbound.core.types import Array
+from fairbound.tasks.problem import Shares
 
 _FAR = 1e6  # Stands in for an infinite or undefined value, so that rules can still be ranked.
 
@@ -81,8 +82,10 @@ class MarginPredictor:
         *,
         objective: Node = 0.0,
         output_range: Array | None = None,
+        shares: Shares | None = None,
     ) -> None:
         self.plans, self.inequality, self.objective = plans, inequality, objective
+        self.counts_decisions = target.classes is not None
         named = [*variables(objective), *(v for plan in plans for v in plan.constraint.variables)]
         self.variables = list(dict.fromkeys(named))
         self._terms = {Term.of(variable): i for i, variable in enumerate(self.variables)}
@@ -101,6 +104,12 @@ class MarginPredictor:
         self.limits = np.array([term_limits(term, target, output_range) for term in self.terms])
         # The values behind a tail mean are stretched, and their top with them.
         self.limits[[i for i, v in enumerate(self.variables) if v.tail], 1] /= TAIL
+
+        # Each term's part of the safety rows, and how well the training rows at hand show its set.
+        self._tested, self._seen = np.ones((2, len(self.terms), 1))
+        if shares:
+            self._tested[:, 0] = [shares.by_set.get(term.rows.widest, 1.0) for term in self.terms]
+            self._seen = (1 - shares.whole * self._tested) / shares.trained
 
         # Parts are padded to one length with their own first term, at weight zero.
         width = max((len(terms) for terms, _ in self._parts), default=1)
@@ -161,7 +170,7 @@ class MarginPredictor:
 
     def predict(self, moments: Moments, *, rows: float, seen: float) -> Prediction:
         """Predict a test on `rows` rows, from moments that were measured on `seen` others."""
-        sizes = np.maximum(moments.share * rows, 1.0)[self._index]
+        sizes = np.maximum(moments.share * self._tested * rows, 1.0)[self._index]
         chunks = sizes.min(axis=1)
         # Chunks of unequal length weigh their rows unequally, which adds a little variance.
         short, extra = np.divmod(sizes / chunks[:, None], 1.0)
@@ -171,7 +180,8 @@ class MarginPredictor:
         margins = self.inequality.margin(
             std=std, n=chunks, room=room, span=self._span, delta=self._delta
         )
-        errors = std**2 / chunks + (variance / sizes).sum(axis=1) * (rows / seen)
+        trained = variance / sizes * (self._tested / self._seen)[self._index]
+        errors = std**2 / chunks + trained.sum(axis=1) * (rows / seen)
 
         value = self.values(moments.mean)
         margin, error = self._by_check(margins), np.sqrt(self._by_check(errors))
@@ -204,12 +214,24 @@ class MarginPredictor:
         """Per rule, the score of its worst check; an OR counts its best branch."""
         return np.asarray(self._conjuncts(scores).min(axis=0))
 
-    def z_score(self, prediction: Prediction) -> Array:
+    def joint(self, scores: Array) -> Array:
         """Per rule, the normal score of its chance to pass every check."""
-        scores = np.clip(self._conjuncts(prediction.z_score), -_FAR, 30.0)
+        scores = np.clip(self._conjuncts(scores), -_FAR, 30.0)
         # Checks on many groups fail together, so only the closest few count as separate risks.
         closest = np.partition(scores, 3, axis=0)[:3] if len(scores) > 3 else scores
         return np.asarray(ndtri_exp(log_ndtr(closest).sum(axis=0)))
+
+    @cached_property
+    def movable(self) -> Array:
+        """Which checks are AND-ed with all the rest, and so could be on a walk of their own."""
+
+        def free(formula: Formula[Check]) -> list[Check]:
+            if not isinstance(formula, Junction):
+                return [formula]
+            return [c for child in formula.children for c in free(child)] if formula.every else []
+
+        found = {check for plan in self.plans for check in free(plan.formula)}
+        return np.array([check in found for check in self.checks], bool)
 
     def _conjuncts(self, scores: Array) -> Array:
         if not self._has_choices:

@@ -21,6 +21,15 @@ def score_bands(scores: Array) -> Array:
     return np.asarray((scores > edges[:, None]).sum(axis=0))
 
 
+def leaf_bands(scores: Array, sizes: Array) -> Array:
+    """The same for a tree's leaves. Each end band has at least one."""
+    order = np.argsort(scores, kind="stable")
+    middles = (sizes[order].cumsum() - sizes[order] / 2) / sizes.sum()
+    bands = np.searchsorted(_EDGES, middles)
+    bands[[0, -1]] = 0, BANDS - 1
+    return np.asarray(bands[order.argsort()])
+
+
 def keeps_order(chosen: Array, sizes: Array, *, tolerance: float = 0.1) -> Array:
     """Per rule, whether a class is chosen most in its top band and least in its bottom one.
 

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from fairbound.core.arithmetic import evaluate
-from fairbound.core.evidence import Evidence, as_chances
+from fairbound.core.evidence import Evidence, Outputs, as_chances
 from fairbound.core.lowering import Term
 from fairbound.core.tree import Constraint
 from fairbound.core.types import Array
@@ -51,16 +51,29 @@ def measure_performance(
 ) -> tuple[Performance, float]:
     """The objective's values, and the standard error of the model's lead over the constant."""
     problem = held_out.split.table.problem
-    objective, labels = problem.objective, model.rows.labels
+    objective, rows = problem.objective, replace(model.rows, ends=None)
+    if (
+        problem.shares and not problem.shares.rehearsed
+    ):  # Each row stands for those of its kind that were trained on.
+        rows = replace(rows, counts=1 / problem.shares.of(rows))
+    labels = rows.labels if rows.known is None else rows.labels[rows.known]
+    if not len(labels):
+        return Performance(objective.text, None, None, None), np.nan
+
+    def seen(outputs: Array) -> Evidence:
+        return Evidence(rows, Outputs(outputs, own=held_out.own(outputs)))
 
     def always(output: Any) -> Evidence:
-        return held_out.of_outputs(np.full(len(labels), output))
+        return seen(np.full(len(rows.labels), output))
 
-    outputs = problem.task.constants(labels, model.outputs.values)
+    outputs, model = (
+        problem.task.constants(labels, model.outputs.values),
+        seen(model.outputs.values),
+    )
     values = np.array([always(output).value(objective) for output in outputs])
     ranked = map(always, outputs[np.argsort(values)][: np.count_nonzero(~np.isnan(values))])
     constant = next((e for e in ranked if all(_meets(c, e) for c in problem.constraints)), None)
-    compared = model, held_out.of_outputs(apply_rule(plain, held_out.reading)), constant
+    compared = model, seen(apply_rule(plain, held_out.reading)), constant
     figures = (finite(found.value(objective)) if found else None for found in compared)
     error = _difference_error(objective, model, constant) if constant else np.nan
     return Performance(objective.text, *figures), error
@@ -100,6 +113,21 @@ def flags(
             yield UPSET
 
 
+def share_changed(held_out: HeldOut, rule: Rule, plain: Rule) -> float:
+    """The share of rows decided otherwise than by ranking them on the plain score."""
+    rule = getattr(rule, "rule", rule)  # Without its mixture with a constant.
+    outputs, scores = apply_rule(rule, held_out.reading), plain.score(held_out.reading)
+    if scores.ndim == 2 and scores.shape[1] > 2:
+        first, second = (
+            as_chances(apply_rule(r, held_out.reading), scores.shape[1]) for r in (rule, plain)
+        )
+        return float(np.abs(first - second).sum(axis=1).mean() / 2)
+    if scores.ndim == 2:
+        outputs, scores = as_chances(outputs, 2)[:, 1], scores[:, 1] - scores[:, 0]
+        return float(np.abs(outputs[np.lexsort((outputs, scores))] - np.sort(outputs)).mean())
+    return float((~np.isclose(outputs[np.lexsort((outputs, scores))], np.sort(outputs))).mean())
+
+
 def _meets(constraint: Constraint, evidence: Evidence) -> bool:
     if not all(evidence.size(variable.rows) for variable in constraint.variables):
         return False
@@ -123,5 +151,7 @@ def _influence(objective: Constraint, evidence: Evidence) -> Array:
         step = 1e-6 * max(abs(mean), 1.0)
         slope = (evaluate(objective.subject, means | {variable: mean + step}) - here) / step
         found = evidence.find(variable.rows)
-        influence[found] += slope * (term_values(evidence, Term.of(variable)) - mean) / len(found)
+        mass = np.ones(len(found)) if evidence.rows.counts is None else evidence.rows.counts[found]
+        apart = term_values(evidence, Term.of(variable)) - mean
+        influence[found] += slope * apart * mass / mass.sum()
     return influence

@@ -27,7 +27,7 @@ _AMPLE = 1000  # With sets this large, finding out by training costs little by c
 
 def precheck(training: Sample, tested: Array) -> list[Diagnosis | None]:
     """Why training would be in vain, by constraint. `tested` counts the safety rows by profile."""
-    problem, labels = training.problem, training.rows.labels
+    problem, labels = training.problem, training.labelled.rows.labels
     reasons = [_too_small(plan, training, tested) for plan in problem.plans]
     if problem.task.can_learn(labels):
         return reasons

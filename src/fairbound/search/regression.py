@@ -1,10 +1,11 @@
-"""Rules for any regressor: shift and rescale its predictions by what features reveal of groups.
+"""Rules for any regressor: shift and rescale its predictions, and add points.
 
 Under constraints on mean errors, the prediction with the least squared error is the plain one
-plus a weighted sum of the groups' chances. The rules span that, and a slope for each group too.
-A linear model stays linear, and a tree stays a tree with tuned leaf values.
+plus a weighted sum of the groups' chances, which the points stand for. A linear model stays linear,
+and a tree stays a tree with tuned leaf values.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,106 +14,154 @@ from scipy.optimize import minimize
 from fairbound.core.evidence import Evidence, Outputs, best_cutoff
 from fairbound.core.types import Array
 from fairbound.core.walk import Reader, Rule
-from fairbound.models.membership import MEMBERSHIP_ROWS, fit_membership
+from fairbound.models.directions import declares_directions
+from fairbound.models.points import PointsReader
 from fairbound.models.readers import BasisReader, LeafReader, model_predictions
 from fairbound.models.rules import LeafValues, LinearRule
-from fairbound.models.wrapping import is_linear, is_tree, transform
+from fairbound.models.wrapping import is_tree, transform
+from fairbound.search.adjusting import Adjuster, guide_for
 from fairbound.search.fitting import fit_and_score
 from fairbound.search.interface import Candidate, Goal, Proposal
 from fairbound.search.margins import Moments, observed_moments, term_values
-from fairbound.search.sequence import levels, pick, score
+from fairbound.search.sequence import levels
 from fairbound.search.shrinkage import Nodes
+from fairbound.search.walks import easy_checks, plan_walks
 from fairbound.tasks.sample import Sample
 
 _MOST_ROWS = 20_000
 _STAY = 1e-3  # A slight pull towards the plain model, which settles directions that do not matter.
+_SURE = 4.0
+_STRETCHES = (0.5, 1.0, 2.0, 4.0)
 
 
 class RegressionFamily:
     """Rules on a regressor's predictions. If `blind`, only one shift and one slope are tuned."""
 
     def __init__(self, estimator: Any, training: Sample, *, blind: bool) -> None:
+        guide = None if blind else guide_for(estimator, training)
         self.estimator, counted, honest = fit_and_score(
-            estimator, training, lambda fitted, X: model_predictions(*transform(fitted, X))
+            estimator, training, lambda fitted, X: model_predictions(*transform(fitted, X)), guide
         )
         self._counted, honest = counted.take(slice(_MOST_ROWS)), honest[:_MOST_ROWS]
-        self._centre, self._scale = float(training.y.mean()), float(training.y.std()) or 1.0
-        final, features = transform(self.estimator, self._counted.X)
-        membership = groups = self._nodes = None
-        if is_tree(self.estimator):
-            self.reader: Reader = LeafReader(self.estimator)
-            leaves = self.reader.read(training.X)
-            shares = Nodes(final.tree_, leaves).shares(training.membership())
-            if blind:
-                shares = shares[:, :0]
-            basis = BasisReader(None, self._centre, self._scale, slopes=True)
+        y = training.labelled.y
+        self._centre, self._scale = float(y.mean()), float(y.std()) or 1.0
+        self._adjuster = self._nodes = groups = None
+        leafy = is_tree(self.estimator) and not declares_directions(self.estimator)
+        basis = BasisReader(None, self._centre, self._scale, slopes=leafy)
+        if leafy:
+            final, features = transform(self.estimator, self._counted.X)
+            leaves = LeafReader(self.estimator).read(training.X)
+            shares = Nodes(final.tree_, leaves).shares(training.membership())[
+                :, : 0 if blind else None
+            ]
             self._nodes = basis.combine(final.tree_.value[:, 0, 0], shares)
             groups = shares[final.apply(features)]
-        else:
-            if not blind:
-                sample = training.take(slice(MEMBERSHIP_ROWS))
-                known = transform(self.estimator, sample.X)[1]
-                no_labels = np.empty((len(sample.y), 0))
-                membership = fit_membership(known, sample.membership(), no_labels)
-                groups = membership.predict(features).T if membership else None
-            slopes = not is_linear(self.estimator)
-            basis = BasisReader(self.estimator, self._centre, self._scale, membership, slopes)
-            self.reader = basis
+        elif not blind:
+            self._adjuster = adjuster = Adjuster.of(self.estimator, guide, self._counted, honest)
+            groups = (adjuster.design @ adjuster.groups) if adjuster else None
         self._basis = basis.combine(honest, groups)
 
     def propose(self, goal: Goal) -> Proposal:
         search = _Search(self._basis * self._scale, self._counted, goal, self._scale)
-        point = np.zeros(self._basis.shape[1])
-        point[:2] = self._centre / self._scale, 1.0
-        points = [search.improve(point, None)]
-        for level in reversed(levels(goal) if goal.strategy.sequential else (0.02,) * 3):
-            if goal.predictor.checks and search.z_score(points[-1]) < level:
-                points.append(search.improve(points[-1], level + 0.05))
-        objective = np.array([search.objective(point) for point in points])
-        z_score = np.array([search.z_score(point) for point in points])
-        chosen = pick(goal, z_score, objective, np.ones(len(points), bool))
-        return Proposal(
-            [Candidate(self._rule(points[i]), objective[i], z_score[i]) for i in chosen],
-            self._rule(points[0]),
-        )
+        points, adjuster = search.path(self._centre / self._scale), self._adjuster
+        tables = None if adjuster is None else adjuster.groups * self._scale
+        if adjuster and tables is not None and len(points) > 1:
+            wanted = [(tables @ point[2:], max(point[1], 1e-3)) for point in points]
+            if not all(np.allclose(adjuster.allowed(*pair), pair[0]) for pair in wanted):
+                # Tables that reverse nothing still do not when mixed, so search among mixtures.
+                ends = dict.fromkeys([1, len(points) // 2, len(points) - 1])
+                stretched = (
+                    wanted[i][0] * s / max(wanted[i][1], 0.3) for i in ends for s in _STRETCHES
+                )
+                tables = np.column_stack([adjuster.allowed(table) for table in stretched])
+                basis = np.hstack([search.basis[:, :2], (adjuster.design @ tables)])
+                search = _Search(basis, self._counted, goal, self._scale, mixing=True)
+                points = search.path(self._centre / self._scale)
 
-    def _rule(self, point: Array) -> Rule:
-        rule = LinearRule(point * self._scale, np.array(self._counted.rows.target.limits))
-        return rule if self._nodes is None else LeafValues(rule.decide(self._nodes))
+        objective = np.array([search.objective(point) for point in points])
+        moments = Moments(*np.concatenate([search.moments(point) for point in points], axis=2))
+        every = np.ones(len(points), bool)
+        walks = plan_walks(
+            goal, moments, len(self._basis), objective, lambda _: every, search.constant
+        )
+        limits, chosen = np.array(self._counted.rows.target.limits), [*walks.order, 0]
+        reader: Reader = LeafReader(self.estimator)
+        if self._nodes is not None:
+            values = (self._nodes @ points[i] * self._scale for i in chosen)
+            rules: list[Rule] = [LeafValues(each.clip(*limits)) for each in values]
+        else:
+            picked, reader = np.array(points)[chosen], PointsReader(self.estimator, None)
+            weights = np.column_stack([picked[:, :2] @ [self._scale, -self._centre], picked[:, 1]])
+            if adjuster and tables is not None:
+                reader = PointsReader(
+                    self.estimator, None, None, adjuster.basis, tables @ picked[:, 2:].T
+                )
+                weights = np.hstack([weights, np.eye(len(chosen))])
+            rules = [LinearRule(each, limits) for each in weights]
+        candidates = list(map(Candidate, rules, objective[walks.order], walks.z_score))
+        return Proposal(reader, candidates, rules[-1], walks.back, walks.window)
 
 
 class _Search:
     """Sequential quadratic programming on the weights, with margins held at their last value."""
 
-    def __init__(self, basis: Array, training: Sample, goal: Goal, scale: float) -> None:
+    def __init__(
+        self, basis: Array, training: Sample, goal: Goal, scale: float, *, mixing: bool = False
+    ) -> None:
+        """With `mixing`, the weights of points are from 0, and add up to no more than the slope."""
+        self.mixing, self._rows = mixing, replace(training.rows, counts=training.weights)
         self.basis, self.training, self.goal, self.step = basis, training, goal, 1e-6 * scale
         self._last: tuple[bytes, Array, Array] | None = None
         # Losses count in units of a poor model's, so that no move costs more than a standard error
         # of slack. The model's own loss would not do: near zero, it makes giving up cheaper.
         offset, slope = np.eye(2, basis.shape[1])
-        constant = offset * training.y.mean() / scale
+        constant = offset * training.labelled.y.mean() / scale
         poor = (constant, constant + offset / 2, constant + slope)
         self.unit = max(abs(self.objective(point)) for point in poor) or 1.0
+        self.constant = self.objective(constant)
+
+    def path(self, centre: float) -> list[Array]:
+        """The plain rule, and ever surer ones: on every check and, if need be, on one side."""
+        plain = self.improve(np.append([centre, 1.0], np.zeros(self.basis.shape[1] - 2)), None)
+        points, goal = [plain], self.goal
+        if not goal.predictor.checks:
+            return points
+        back = easy_checks(goal, self._scores(plain)[:, 0])
+        for skipped in (np.zeros_like(back), back):
+            last = plain
+            for level in reversed(levels(goal) if goal.strategy.sequential else (0.02,) * 3):
+                if self.z_score(last, skipped) < level:
+                    points.append(last := self.improve(last, level + 0.05, skipped))
+            if self.z_score(last, skipped) > _SURE or not (goal.strategy.sequential and back.any()):
+                break
+        return points
 
     def _evidence(self, scores: Array, tails: Any = None) -> Evidence:
         predictions = np.clip(scores, *self.training.rows.target.limits)
         outputs = Outputs(predictions, own=self.training.own(predictions), tails=tails or {})
-        return Evidence(self.training.rows, outputs)
+        return Evidence(self._rows, outputs)
 
     def _best_cutoffs(self, evidence: Evidence) -> dict[Any, float]:
         """For each CVaRSQE, the cut-off that is best on these rows."""
         return {v: best_cutoff(evidence.values(v)) for v in self.goal.predictor.variables if v.tail}
 
-    def _moments(self, point: Array) -> Moments:
+    def moments(self, point: Array) -> Moments:
         return observed_moments(self._evidence(self.basis @ point), self.goal.predictor.terms)
 
     def objective(self, point: Array) -> float:
         return float(self.goal.predictor.objective_values(self._means(point)[0])[0])
 
-    def z_score(self, point: Array) -> float:
-        if not self.goal.predictor.checks:
-            return np.inf
-        return float(score(self.goal, self.goal.predict(self._moments(point), len(self.basis)))[0])
+    def _scores(self, point: Array) -> Array:
+        return self.goal.predict(self.moments(point), len(self.basis)).z_score
+
+    def z_score(self, point: Array, skipped: Array) -> float:
+        scores, predictor = (
+            np.where(skipped[:, None], np.inf, self._scores(point)),
+            self.goal.predictor,
+        )
+        return float(
+            (predictor.joint if self.goal.strategy.sequential else predictor.lowest)(scores)[0]
+        )
 
     def _means(self, point: Array) -> tuple[Array, Array]:
         """Each term's mean, and its gradient in the weights."""
@@ -125,12 +174,17 @@ class _Search:
                 if len(found := here.find(term.rows)):
                     values = term_values(here, term)
                     slopes = (term_values(there, term) - values) / self.step
-                    means[index] = values.mean()
-                    gradient[index] = slopes @ self.basis.take(found, axis=0) / len(found)
+                    mass = (
+                        np.ones(len(found))
+                        if self._rows.counts is None
+                        else self._rows.counts[found]
+                    )
+                    means[index] = values @ mass / mass.sum()
+                    gradient[index] = slopes * mass @ self.basis.take(found, axis=0) / mass.sum()
             self._last = point.tobytes(), means, gradient
         return self._last[1:]
 
-    def improve(self, start: Array, level: float | None) -> Array:
+    def improve(self, start: Array, level: float | None, skipped: Any = ()) -> Array:
         """The best weights at a z-score. None tunes shift and slope with no constraint.
 
         The last unknown is a slack, in standard errors, for levels that cannot be reached.
@@ -148,10 +202,10 @@ class _Search:
             slope = predictor.slopes(means)[0] @ gradient[:, :free] / unit + 2 * _STAY * moved
             return value + unknowns[-1], np.append(slope, 1.0)
 
-        constraints, slack = [], 0.0
+        constraints, slack = list[Any](), 0.0
         if level is not None:
-            prediction = self.goal.predict(self._moments(start), len(self.basis))
-            checks = predictor.required(prediction.z_score[:, 0])
+            prediction = self.goal.predict(self.moments(start), len(self.basis))
+            checks = [i for i in predictor.required(prediction.z_score[:, 0]) if not skipped[i]]
             error = np.maximum(prediction.error[checks], 1e-9)
             slack = max(level - prediction.z_score[checks].min(), 0.0)
 
@@ -167,13 +221,25 @@ class _Search:
                 return np.column_stack([-slopes, np.ones(len(checks))])
 
             constraints = [{"type": "ineq", "fun": spare, "jac": spare_slopes}]
+        if self.mixing and level is not None:
+            left = np.array([0.0, 1.0, *[-1.0] * (free - 2), 0.0])
+            constraints += [{"type": "ineq", "fun": left.__matmul__, "jac": lambda _: left}]
         result = minimize(
             loss,
             np.append(start[:free], slack),
             jac=True,
             method="SLSQP",
-            bounds=[(None, None)] * free + [(0, None)],
+            bounds=[
+                (None, None),
+                (0, None),
+                *[(0 if self.mixing else None, None)] * (free - 2),
+                (0, None),
+            ],
             constraints=constraints,
             options={"maxiter": 25, "ftol": 1e-5},
         )
-        return weights(result.x) if np.isfinite(result.x).all() else start
+        point = weights(result.x) if np.isfinite(result.x).all() else start
+        if self.mixing:  # The solver may end a little outside its constraints.
+            point[2:] = point[2:].clip(0)
+            point[1] = max(point[1], point[2:].sum())
+        return point

@@ -1,18 +1,13 @@
 """Order the best of a pool of rules for testing, the most cautious first."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import ndtr
 
 from fairbound.core.types import Array
-from fairbound.core.walk import Rule
-from fairbound.search.cells import Cells
-from fairbound.search.interface import Candidate, Goal
-from fairbound.search.margins import Moments, Prediction
-from fairbound.search.mixing import Mixing
+from fairbound.search.interface import Goal
 
 # Standard errors by which each candidate in turn is expected to pass.
 # The first are far out, since on many rows a model's bias can be many standard errors.
@@ -21,28 +16,9 @@ _BOLD = (-0.3, -0.6, -1.0, -1.5, -2.0, -3.0)
 LEVELS = (*_CAUTIOUS, 0.0, *_BOLD)
 _STEP = 0.3  # Standard errors between candidates.
 _SHORT, _LONG = 0.003, 0.1  # The least and most that a step should gain, as shares of the whole.
-# The share of the best gain over a constant that rules must keep, if one is then this cautious.
-_USEFUL = ((0.3, 4.0), (0.15, 3.0), (0.07, 2.5), (0.03, -2.0))
+_FINE_STEP, _FAR_ENOUGH = 0.12, 7.0  # The same along a path, and the z-score at which to start one.
 _SURE = 6.0  # From this z-score on, a failure is not worth planning for.
 _FEW_CHECKS = 50  # Each candidate is tested on every check, so past this many, steps get longer.
-_BLOCK = 500_000  # Checks times rules predicted at once.
-
-
-class Pool(NamedTuple):
-    """Many rules: a row of sums for each, and a way to build the one at a position."""
-
-    sums: Array
-    build: Callable[[int], Rule]
-
-
-def join(pools: Sequence[Pool]) -> Pool:
-    starts = np.cumsum([0, *(len(pool.sums) for pool in pools)])
-
-    def build(index: int) -> Rule:
-        which = int(np.searchsorted(starts, index, side="right")) - 1
-        return pools[which].build(index - starts[which])
-
-    return Pool(np.concatenate([pool.sums for pool in pools]), build)
 
 
 def levels(goal: Goal) -> tuple[float, ...]:
@@ -86,6 +62,21 @@ def pick(goal: Goal, z_score: Array, objective: Array, allowed: Array) -> list[i
     return sequence
 
 
+def along(path: Sequence[int], z_score: Array) -> list[int]:
+    """Walk a path of rules back to its plain start, from where it is as sure as need be."""
+    if not len(path):
+        return []
+    scores = np.minimum(z_score[list(path)], _FAR_ENOUGH)
+    sequence = [path[first := int((scores >= scores.max() - 0.05).argmax())]]
+    for rule in reversed(path[:first]):
+        step = _FINE_STEP * max(1.0, z_score[rule] - 1, 4 * z_score[rule] - 12)
+        if z_score[sequence[-1]] > _BOLD[-1] and (
+            z_score[sequence[-1]] - z_score[rule] > step or rule == path[0]
+        ):
+            sequence.append(rule)
+    return sequence
+
+
 def _frontier(z_score: Array, objective: Array, allowed: Array, lowest: float) -> list[int]:
     """The rules that beat every more cautious one, from the most cautious down to `lowest`.
 
@@ -96,49 +87,3 @@ def _frontier(z_score: Array, objective: Array, allowed: Array, lowest: float) -
     best_so_far = np.minimum.accumulate(objective[rules])
     first, *rest = rules[np.append(True, np.diff(best_so_far) < 0)].tolist()
     return [first, *(rule for rule in rest if z_score[rule] >= lowest)]
-
-
-def score(goal: Goal, prediction: Prediction) -> Array:
-    """Each rule's z-score. A single candidate must clear each margin, and no more."""
-    if goal.strategy.sequential:
-        return goal.predictor.z_score(prediction)
-    return goal.predictor.lowest(prediction.z_score)
-
-
-def choose(pool: Pool, cells: Cells, goal: Goal) -> list[Candidate]:
-    """The sequence of classification rules to test."""
-    predictor = goal.predictor
-    moments = cells.moments(pool.sums)
-    objective = predictor.objective_values(moments.mean)
-    if not predictor.checks:
-        best = int(objective.argmin())
-        return [Candidate(pool.build(best), float(objective[best]), np.inf)]
-
-    step = max(1, _BLOCK // len(predictor.checks))
-    blocks = [slice(start, start + step) for start in range(0, len(objective), step)]
-    mixing = Mixing(cells, levels(goal)) if goal.randomized and predictor.linear else None
-    z_score = np.empty(len(objective))
-    for block in blocks:
-        prediction = goal.predict(Moments(*(part[:, block] for part in moments)), cells.rows)
-        z_score[block] = score(goal, prediction)
-        if mixing:
-            mixing.consider(prediction, objective[block], block.start)
-
-    if mixing and (mixed := mixing.candidates(pool.build)):
-        return mixed
-    varied = ~cells.is_constant(pool.sums)
-    chosen = pick(goal, z_score, objective, _worthwhile(cells, z_score, objective, varied))
-    return [Candidate(pool.build(i), float(objective[i]), float(z_score[i])) for i in chosen]
-
-
-def _worthwhile(cells: Cells, z_score: Array, objective: Array, varied: Array) -> Array:
-    """Leave out rules that pass by being nearly constant: they certify nothing of use."""
-    means = cells.means(cells.constants)
-    fair = cells.predictor.lowest(-cells.predictor.values(means)) > -1e-6  # A ratio of 0/0 counts.
-    if fair.any():
-        constant = cells.predictor.objective_values(means)[fair].min()
-        for share, wanted in _USEFUL:
-            useful = varied & (objective < constant - share * (constant - objective.min()))
-            if useful.any() and z_score[useful].max() > wanted:
-                return np.asarray(useful)
-    return varied if varied.any() else ~varied

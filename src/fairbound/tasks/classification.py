@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.arithmetic import evaluate
-from fairbound.core.errors import Code
 from fairbound.core.evidence import as_chances, draw_classes
 from fairbound.core.tree import Rate, Variable
 from fairbound.core.types import Array
 from fairbound.data.coding import code_values, combine, recode
 from fairbound.data.frames import as_column, row_count, to_pandas
+from fairbound.errors import Code
 from fairbound.language.groups import Profiles, as_number
 from fairbound.language.resolve import Resolver
 from fairbound.language.syntax import Statement
@@ -46,14 +46,15 @@ class Classification(Task):
     excludes, reads_numbers, spread = ("y_range",), False, 0.5
 
     def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
-        codes, classes = _code_classes(y, "y", _MAKE_CLASSES)
+        codes, classes = _code_classes(y, "y", _MAKE_CLASSES, gaps=True)
         if learnt and len(classes) < 2:
             message = f"`y` has only one class, {listing(classes)}. A classifier needs two."
             raise Code.BAD_VALUE(message)
         if len({isinstance(label, str) for label in classes}) > 1:
             message = f"`y` mixes text and numbers: {listing(classes)}. Use one kind."
             raise Code.BAD_VALUE(message)
-        labels = y.iloc[combine([codes], len(codes))[1]].infer_objects().to_numpy()
+        examples = combine([codes + np.intp(1)], len(codes))[1][-len(classes) :]
+        labels = y.iloc[examples].infer_objects().to_numpy()
         return self._with(y, classes, labels), codes
 
     def _with(self, y: Any, classes: list[Any], labels: Any = None) -> Self:
@@ -68,7 +69,7 @@ class Classification(Task):
         """Whether predictions are decisions, scores or chances is never guessed."""
         codes, classes = np.zeros(row_count(y_pred), np.int8), list[Any]()
         if y is not None:
-            codes, classes = _code_classes(y, "y_true", _MAKE_CLASSES)
+            codes, classes = _code_classes(y, "y_true", _MAKE_CLASSES, gaps=True)
         table, hard = to_pandas(y_pred), threshold is None and not self.randomized
         several = self.randomized and np.ndim(table) == 2 and np.shape(table)[1] > 1
         if threshold is not None and self.randomized:
@@ -89,9 +90,8 @@ class Classification(Task):
         if hard or several:
             return Observed(task, codes, outputs)
         column = as_column(y_pred, "y_pred")
-        high = find_high_class(
-            column, codes if classes else None, every, task.positive, score_label
-        )
+        seen = column[codes >= 0], codes[codes >= 0] if classes else None
+        high = find_high_class(*seen, every, task.positive, score_label)
         outputs = from_scores(column, high, threshold)
         if threshold is None:
             return Observed(task, codes, outputs)
@@ -116,6 +116,9 @@ class Classification(Task):
         # Labels such as intervals or dates become text, which any estimator takes.
         plain = all(isinstance(label, str | int | float) for label in self.classes or ())
         return np.asarray((self.labels if plain else self.labels.astype(str)).take(codes))
+
+    def filled(self, codes: Array) -> tuple[Array, Array]:
+        return np.maximum(codes, 0), codes >= 0
 
     def strata(self, codes: Array) -> Array:
         return codes
@@ -146,9 +149,11 @@ class Classification(Task):
         return replace(self, positive=1)
 
 
-def _code_classes(column: pd.Series[Any], name: str, fix: str) -> tuple[Array, list[Any]]:
+def _code_classes(
+    column: pd.Series[Any], name: str, fix: str, *, gaps: bool = False
+) -> tuple[Array, list[Any]]:
     """Code a column, unless it holds measurements and not classes."""
-    codes, classes = code_values(column, f"`{name}`")
+    codes, classes = code_values(column, f"`{name}`", gaps=gaps)
     if fractions := [c for c in classes if isinstance(c, float) and not c.is_integer()]:
         message = f"Unknown label type: `{name}` holds continuous values such as {fractions[0]}."
         raise Code.BAD_VALUE(f"{message} {fix}")
@@ -187,7 +192,7 @@ def _completed(values: list[Any]) -> list[Any]:
 
 
 def _onto(every: list[Any], codes: Array, values: list[Any]) -> Array:
-    return codes if values == every else np.array([every.index(v) for v in values])[codes]
+    return codes if values == every else np.array([*map(every.index, values), -1])[codes]
 
 
 def _check_same_labels(classes: list[Any], decided: list[Any]) -> None:

@@ -1,30 +1,37 @@
 """The one way from settings and a table to a split. Bad input raises here, before any training."""
 
 import warnings
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec import structs
+from scipy import sparse
 
 from fairbound.checks import as_tuple
 from fairbound.core.auditing import has_little_entropy
-from fairbound.core.errors import Code
 from fairbound.core.evidence import Seed
 from fairbound.core.split import Split
 from fairbound.core.types import Array
 from fairbound.data.dataset import Dataset
+from fairbound.data.frames import factorize, plain, take
+from fairbound.data.giveaways import gives_away
 from fairbound.data.identifiers import is_identifier
 from fairbound.data.repeats import check_repeats, row_kinds
+from fairbound.data.values.columns import Field
 from fairbound.data.values.schema import Schema, describe
 from fairbound.data.withholding import Columns, choose_columns
+from fairbound.errors import Code
 from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 from fairbound.words import choices, listing
 
 _TRIED_ROWS = 200
 _FEW_RUNS = 8
-_SCREENED = 200_000  # Candidate rows on which columns are judged.
+_SCREENED, _TOLD = 200_000, 10_000  # Candidate rows that show identifiers, and give-aways.
+_MOST_GROUPS = 20  # Past this many, the values of a sensitive column are amounts.
 _COMPARED, _TELLING = 2000, 20  # The most rows compared with the target, and the fewest that tell.
 # By table, the seed that a forecast drew. Another draw would test on rows that the forecast read.
 _FORECAST_SEEDS: dict[str, int] = {}
@@ -58,19 +65,25 @@ def make_split(spec: Spec, data: Dataset, *, raw: bool, forecast: bool = False) 
     elif data.units is not None and sample.problem.plans:
         check_repeats(data.X, labels, data.sensitive, data.safety_rows)
 
-    fraction = spec.safety_fraction if sample.problem.plans else 0.0
-    split = Split.draw(sample, Seed(spec.seed, identity), fraction, data.safety_rows, units)
-    if units is not None:  # Each unit's rows side by side, so that a slice holds whole units.
-        owners = pd.factorize(units[split.candidates])[0]
-        places = np.random.default_rng(spec.seed).permutation(owners.max(initial=0) + 1)[owners]
-        split = replace(split, candidates=split.candidates[np.argsort(places, kind="stable")])
+    fraction = spec.fraction if sample.problem.plans else 0.0
+    split = Split.draw(sample, Seed(spec.seed, identity), fraction, data.safety_rows)
+    split = by_unit(split)
     if not spec.is_tuned and data.safety_rows is None:
         split = replace(split, candidates=np.arange(len(labels)))  # A plain fit keeps their order.
-    columns = _choose_columns(spec, data, split.candidates, raw)
+    columns = _choose_columns(split, data, raw)
     tried = split.candidates[:_TRIED_ROWS]
     if len(tried):
-        sample.own_values(tried)(labels[tried])  # A faulty measure should raise before training.
+        sample.own_values(tried)(sample.rows.labels[tried])  # A faulty measure raises now.
     return replace(split, table=replace(sample, columns=columns))
+
+
+def by_unit(split: Split[Sample]) -> Split[Sample]:
+    """Put each unit's candidate rows side by side, so that a slice of them holds whole units."""
+    if split.table.units is None:
+        return split
+    owners = pd.factorize(split.table.units[split.candidates])[0]
+    places = np.random.default_rng(split.seed.random_state).permutation(owners.max(initial=0) + 1)
+    return replace(split, candidates=split.candidates[np.argsort(places[owners], kind="stable")])
 
 
 def _is_predictable(X: Any, labels: Array) -> bool:
@@ -82,33 +95,64 @@ def _is_predictable(X: Any, labels: Array) -> bool:
     return len(runs) <= _FEW_RUNS and has_little_entropy(np.zeros_like(runs), runs)
 
 
-def _choose_columns(spec: Spec, data: Dataset, candidates: Array, raw: bool) -> Columns:
+def _choose_columns(split: Split[Sample], data: Dataset, raw: bool) -> Columns:
+    spec, candidates = split.table.problem.spec, split.candidates
     withheld = data.sensitive if spec.group_blind or spec.optimizer == "threshold" else {}
     allowed, ids = as_tuple(spec.allow), data.unit_columns()
     columns = choose_columns(data.X, withheld, candidates, as_tuple(spec.drop), ids)
     if absent := [name for name in allowed if name not in columns.names]:
         fix = choices(str(absent[0]), columns.names)
         raise Code.MISSING_COLUMN(f"`allow` has {absent[0]!r}, which is no column. {fix}")
-    if not columns.framed or data.fields is None:
+    if not columns.names or data.fields is None or sparse.issparse(data.X):
         return columns
-    if (units := data.unit_codes()) is not None:  # One person's many rows make no category.
+    if (units := split.table.units) is not None:  # One person's many rows make no category.
         candidates = candidates[np.sort(np.unique(units[candidates], return_index=True)[1])]
-    X = columns.select(data.X)
-    fields = {name: data.fields.get(name) or describe(c, parse=raw) for name, c in X.items()}
-    some = X.iloc[candidates[:_SCREENED]]
-    suspects = (n for n in fields if raw and n not in allowed)
-    ids = [n for n in suspects if is_identifier(some[n], fields[n], candidates[:_SCREENED])]
-    if len(ids) == len(fields):
+    names = [columns.names[index] for index in columns.used]
+    fields: dict[Any, Field] = {}
+    if columns.framed:
+        fields = {n: data.fields.get(n) or describe(data.X[n], parse=raw) for n in names}
+    table = pd.DataFrame(columns.select(take(data.X, candidates[:_SCREENED]))).set_axis(
+        names, axis=1
+    )
+    groups = _groups(split.table, withheld, candidates[:_TOLD])
+    unwanted = [
+        name
+        for name, column in table.items()
+        if name not in allowed
+        if (raw and fields and is_identifier(column, fields[name], candidates[:_SCREENED]))
+        or (groups and gives_away(column.iloc[:_TOLD], groups))
+    ]
+    if len(unwanted) == len(names):
         raise Code.WITHHELD_COLUMN(
-            f"The only columns left, {listing(ids)}, hold identifiers or free text, which are "
-            "withheld. Name one in `allow` to use it.",
+            f"The only columns left, {listing(unwanted)}, give a group away or hold identifiers or "
+            "free text, and are withheld. Name one in `allow` to use it.",
             "allow",
         )
-    used = tuple(index for index in columns.used if columns.names[index] not in ids)
-    kept = [field for name, field in fields.items() if name not in ids]
+    columns = replace(
+        columns, used=tuple(i for i in columns.used if columns.names[i] not in unwanted)
+    )
+    if not fields:
+        return columns
+    for name in fields.keys() & data.sensitive.keys():
+        if (values := data.X[name].dropna().unique()).size <= _MOST_GROUPS * (
+            1 if fields[name].kind == "number" else 5
+        ):
+            fields[name] = structs.replace(fields[name], groups=tuple(map(plain, values.tolist())))
     missing = data.recipe["dialect"]["missing"] if data.recipe else ()
-    schema = Schema.learn(X.drop(columns=ids).iloc[candidates], kept, closed=raw, missing=missing)
-    return replace(columns, used=used, schema=schema)
+    kept = [field for name, field in fields.items() if name not in unwanted]
+    training = columns.select(data.X).iloc[candidates]
+    return replace(columns, schema=Schema.learn(training, kept, closed=raw, missing=missing))
+
+
+def _groups(sample: Sample, withheld: Mapping[str, Any], rows: Array) -> list[Array]:
+    """Whether some rows are in each group that no column should state."""
+    found = [group.mask[sample.rows.profiles[rows]] for group in sample.problem.groups if withheld]
+    for name in withheld.keys() - sample.problem.profiles.columns.keys():
+        codes, values = factorize(withheld[name].iloc[rows])
+        found += [codes == code for code in range(len(values)) if len(values) <= _MOST_GROUPS]
+    # Each has its opposite tried too, so the second of two adds nothing.
+    large = [inside for inside in found if len(rows) / 25 <= inside.sum() < len(rows)]
+    return large[:1] if len(large) == 2 and (large[0] != large[1]).all() else large
 
 
 def _check_units_are_whole(units: Array, tested: Array | None) -> None:
@@ -130,7 +174,7 @@ def _check_target_is_not_a_feature(X: Any, y: "pd.Series[Any]") -> None:
 
 def warn_of_copies(training: Sample) -> None:
     """Point out a column of a file that is the target under another name."""
-    some = training.take(slice(_COMPARED))
+    some = training.labelled.take(slice(_COMPARED))
     codes = pd.factorize(some.y)[0]
     if len(codes) < _TELLING or len(codes) - np.bincount(codes).max() < _TELLING / 2:
         return

@@ -1,17 +1,18 @@
 """Join settings and data: resolve every name, and plan every test."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from fairbound.core.errors import Code
 from fairbound.core.evidence import Rows
 from fairbound.core.plan import Plan, make_plan
-from fairbound.core.tree import Constraint, Group
+from fairbound.core.tree import Constraint, Group, RowSet
 from fairbound.core.types import Array
+from fairbound.errors import Code
 from fairbound.language.groups import Profiles
 from fairbound.tasks.spec import Spec
 from fairbound.tasks.task import Task, column_name
@@ -26,6 +27,27 @@ class Units:
 
 
 @dataclass(frozen=True)
+class Shares:
+    """On what part of the safety rows each set is tested, and the `least` for any kind of row.
+
+    The safety rows are the share `whole` of the table. The training rows at hand are `trained`.
+    """
+
+    by_set: Mapping[RowSet, float]
+    least: float
+    whole: float
+    trained: float
+    rehearsed: bool = False  # Whether those are only the rows that always train, as in a forecast.
+
+    def of(self, rows: Rows) -> Array:
+        """For each row, the part of its kind that is kept for the test."""
+        shares, rows = np.full(len(rows.labels), self.least), replace(rows, ends=None)
+        for found, share in sorted(self.by_set.items(), key=lambda item: item[1]):
+            shares[rows.find(found)] = share
+        return shares
+
+
+@dataclass(frozen=True)
 class Problem:
     """What is asked of one table. It knows the groups and classes, and holds no row."""
 
@@ -35,6 +57,7 @@ class Problem:
     constraints: tuple[Constraint, ...]
     objective: Constraint | None
     units: Units | None = None
+    shares: Shares | None = None
 
     def with_units(self, ids: Any, codes: Array) -> "Problem":
         return replace(self, units=Units(column_name(ids), int(codes.max()) + 1))
@@ -53,6 +76,11 @@ class Problem:
         stated = filter(None, [*self.constraints, self.objective])
         found = (v.rows.group for constraint in stated for v in constraint.variables)
         return [group for group in dict.fromkeys(found) if group.conditions]
+
+    @cached_property
+    def sets(self) -> list[RowSet]:
+        """The conditioning sets of the constraints, whatever the rule."""
+        return list(dict.fromkeys(v.rows.widest for c in self.constraints for v in c.variables))
 
     @cached_property
     def plans(self) -> tuple[Plan, ...]:

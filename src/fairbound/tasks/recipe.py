@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 
 from fairbound.checks import as_tuple
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.dataset import CHECK, Dataset
 from fairbound.data.tables.labels import (
@@ -29,6 +28,7 @@ from fairbound.data.tables.reading import count_rows, read_cases
 from fairbound.data.values.columns import Field
 from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath
+from fairbound.errors import Code
 from fairbound.language.parser import parse
 from fairbound.language.syntax import Clause, error_at
 from fairbound.tasks.scores import labels_named
@@ -61,6 +61,7 @@ class Recipe:
     metadata: Metadata | None = None
     split_by: str | None = None  # "safety" or "split", if a file named the safety rows.
     units: str | None = CHECK  # A column, or else as for `fit`.
+    needs_target: bool = True  # Whether a constraint reads it.
 
     @classmethod
     def of(
@@ -92,6 +93,7 @@ class Recipe:
             dialect=dialect,
             metadata=toolkit,
             units=units,
+            needs_target=any(spec.label_readers()),
         )
 
     def read(
@@ -138,7 +140,8 @@ class Recipe:
             y = numbers_from(y)
         else:
             # In Python the text "False" is true, so a model should not predict it.
-            y = y == "True" if set(y.unique()) == {"True", "False"} else y
+            truth = {"True": True, "False": False}
+            y = y.map(truth) if set(y.dropna().unique()) == set(truth) else y
             y, settings["pos_label"] = labels_from(y, self.positive)
         groups = {name: (named if name in named else table)[name] for name in self.sensitive}
         recipe = replace(self, split_by="safety" if safety else "split" if split else None)
@@ -146,23 +149,37 @@ class Recipe:
         return Dataset(table[names], y, groups, safety_rows, settings, stored, (), units, fields)
 
     def read_decisions(
-        self, path: StrPath, predictions: Sequence[str], *, hard: bool, score_label: Any = None
+        self,
+        path: StrPath,
+        predictions: Sequence[str],
+        *,
+        hard: bool,
+        score_label: Any = None,
+        people: str | None = None,
     ) -> dict[str, Any]:
-        """The arguments of `audit`. `hard` decisions are counted in the file, and never loaded."""
+        """The arguments of `audit`. `hard` decisions are counted in the file, and never loaded.
+
+        A column may say how many `people` each row stands for.
+        """
         options: dict[str, Any] = {"metadata": self.metadata, "dialect": self.dialect}
-        labels, amounts, counts = self._labels, self._amounts, None
+        labels, amounts = self._labels, self._amounts
+        counts: Any = None
+        options["complete"] = [*predictions, *self._ids]
+        amounts = [*amounts, *filter(None, [people])]
         with self._pointing():
             if hard:
                 compared = (
                     predictions if self.target is None and is_condition(self.positive) else []
                 )
-                options |= {"amounts": [*amounts, *compared], "complete": True}
+                options["amounts"] = [*amounts, *compared]
                 table, counts = count_rows(path, [*labels, *amounts, *predictions], **options)
                 if self._ids:  # A unit's rows must be there to be drawn from.
                     table, counts = table.loc[table.index.repeat(counts)].reset_index(), None
             else:
                 options |= {"amounts": [*amounts, *predictions], "unused": labels, "only": ()}
                 table = read_cases(path, labels=labels, **options)[1]
+        if people:
+            counts = numbers_from(table[people]).to_numpy() * (1 if counts is None else counts)
         decided: Any = table[predictions[0]]
         if not hard:
             decided = pd.DataFrame({name: numbers_from(table[name]) for name in predictions})
@@ -241,7 +258,7 @@ class Recipe:
         # Naming the columns checks that they exist, and spells them as the settings do.
         features = self.metadata.features if self.metadata else ()
         columns["names"] = [*self.sensitive, *(n for n in features if n not in self.drop)]
-        columns |= {"labels": self._labels, "amounts": self._amounts}
+        columns |= {"labels": self._labels, "amounts": self._amounts, "complete": self._ids}
         with self._pointing():
             return read_cases(path, metadata=self.metadata, dialect=self.dialect, **columns)
 
@@ -252,7 +269,17 @@ class Recipe:
         needed, unused = list(fields), [name for name in unused if name in fields]
         if FORMAT_1.get():
             fields = {name: field for name, field in fields.items() if field.kind == "category"}
-        more, more_named = self._read(path, only=needed, fields=fields, unused=unused)
+        try:
+            more, more_named = self._read(path, only=needed, fields=fields, unused=unused)
+        except MissingColumn as error:
+            if error.name != self.target or self.needs_target:
+                raise
+            for names in (needed, unused):
+                names.remove(error.name)
+            fields.pop(error.name, None)
+            bare = replace(self, target=None)
+            more, more_named = bare._read(path, only=needed, fields=fields, unused=unused)
+            more_named[error.name] = named[error.name].iloc[:0]
         if more[needed].equals(table[needed]):
             raise Code.REPEATED_UNITS(
                 f"`safety` {str(path)!r} has the same rows as the training table. A test on those "

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from fairbound.checks import bad_setting
-from fairbound.core.errors import Code
 from fairbound.core.tree import Loss
 from fairbound.core.types import Array, Limits
 from fairbound.data.coding import as_numbers
 from fairbound.data.frames import as_column
+from fairbound.errors import Code
 from fairbound.language.groups import as_number
 from fairbound.tasks.task import Observed, Task, column_name
 
@@ -34,7 +34,7 @@ class Regression(Task):
     def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
         # A model that is only measured need not keep to the range.
         task = self if learnt else replace(self, limits=check_range(None))
-        return replace(task, name=column_name(y)), as_numbers(y, "`y`", task.limits)
+        return replace(task, name=column_name(y)), as_numbers(y, "`y`", task.limits, gaps=True)
 
     def observe(self, y: Any, y_pred: Any, threshold: float | None, score_label: Any) -> Observed:
         if threshold is not None or score_label is not None:
@@ -42,11 +42,14 @@ class Regression(Task):
             raise Code.CONFLICTING_SETTINGS(message)
         # Clipping would certify other predictions than the system makes.
         outputs = as_numbers(as_column(y_pred, "y_pred"), "`y_pred`", self.limits)
-        labels = outputs if y is None else as_numbers(y, "`y_true`", self.limits)
+        labels = outputs if y is None else as_numbers(y, "`y_true`", self.limits, gaps=True)
         return Observed(replace(self, name=column_name(y)), labels, outputs)
 
     def encode(self, predictions: Any) -> Array:
         return np.ravel(predictions).astype(float)
+
+    def filled(self, codes: Array) -> tuple[Array, Array]:
+        return np.nan_to_num(codes).clip(*self.limits), ~np.isnan(codes)
 
     def strata(self, codes: Array) -> Array:
         return np.zeros(len(codes), int)

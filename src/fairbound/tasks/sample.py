@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fairbound.core.errors import Code, InputError
 from fairbound.core.evidence import Rows, Seed
 from fairbound.core.tree import RowSet
 from fairbound.core.types import Array
@@ -18,6 +17,7 @@ from fairbound.data.coding import code_profiles
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import take
 from fairbound.data.withholding import Columns
+from fairbound.errors import Code, InputError
 from fairbound.language.measures import Measure
 from fairbound.language.resolve import Resolver
 from fairbound.tasks.problem import Problem
@@ -54,8 +54,26 @@ class Sample:
         return np.sort(np.unique(self.units, return_index=True)[1])
 
     @cached_property
+    def labelled(self) -> Sample:
+        return self if self.rows.known is None else self.take(np.flatnonzero(self.rows.known))
+
+    @cached_property
+    def weights(self) -> Array | None:
+        """Of training rows, to make up for those of their kind that are tested. The mean is 1."""
+        if (shares := self.problem.shares) is None or shares.rehearsed:
+            return None
+        weights = 1 / (1 - shares.whole * shares.of(self.rows))
+        return np.asarray(weights / weights.mean())
+
+    @cached_property
     def one_each(self) -> Sample:
         return self if self.units is None else self.take(self.firsts)
+
+    def label_keys(self) -> list[Array]:
+        """Keys by which `deal` spreads the labels evenly."""
+        return (
+            [self.rows.labels] if self.rows.known is None else [self.rows.labels, self.rows.known]
+        )
 
     def deal(self, keys: list[Array], folds: int) -> Array:
         """Each row's fold. Units stay whole, and the last key is spread the most evenly."""
@@ -91,9 +109,7 @@ class Sample:
 
     def most_rows(self, found: RowSet) -> int:
         """The rows in a set or, where it depends on the decisions, the most that it could have."""
-        return len(
-            self.rows.find(RowSet(found.group, None) if found.depends_on_decisions else found)
-        )
+        return len(self.rows.find(found.widest))
 
     def smallest_set(self) -> RowSet | None:
         sets = (v.rows for constraint in self.problem.constraints for v in constraint.variables)
@@ -108,14 +124,16 @@ def make_sample(
     codes, profiles = code_profiles(
         data.sensitive, used=used, known=data.known, rows=len(labels), counts=counts
     )
-    task = task.settled(profiles, spec.everything)
+    labels, known = task.filled(labels)
+    unlabelled = int(np.count_nonzero(~known) if counts is None else counts[~known].sum())
+    task = replace(task, unlabelled=unlabelled).settled(profiles, spec.everything)
     resolve = Resolver(profiles, task).constraint
     constraints = tuple(map(resolve, spec.statements))
     problem = Problem(
         spec, task, profiles, constraints, resolve(spec.objective) if spec.objective else None
     )
     # The table's fingerprint depends on the safety rows, so rows to train on get the seed alone.
-    rows = Rows(codes, labels, task, Seed(spec.seed, "0"))
+    rows = Rows(codes, labels, task, Seed(spec.seed, "0"), known=known if unlabelled else None)
     return Sample(problem, data.X, rows, data.X if task.measures else None)
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.coding import as_numbers, in_own_precision
+from fairbound.errors import Code
 from fairbound.language.groups import as_number, matches
 from fairbound.words import listing
 

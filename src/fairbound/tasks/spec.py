@@ -1,7 +1,7 @@
 """Every setting of a fit or an audit, with its default, checked once."""
 
 import secrets
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,12 +11,12 @@ import numpy as np
 from fairbound.checks import as_tuple, bad_setting, check_choice, check_share, check_whole
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.bounds.registry import INEQUALITIES
-from fairbound.core.errors import Code
 from fairbound.core.tree import Rate
 from fairbound.core.types import Limits
+from fairbound.errors import Code
 from fairbound.language.measures import MEASURES, Measure, check_measures
 from fairbound.language.parser import parse
-from fairbound.language.syntax import Statement, error_at
+from fairbound.language.syntax import Reference, Statement, error_at
 from fairbound.tasks.classification import Classification
 from fairbound.tasks.regression import Regression, check_range
 from fairbound.tasks.task import Task
@@ -65,7 +65,7 @@ class Spec:
     safety_test: str = "joint"
     strategy: str = "sequence"
     optimizer: Any = "auto"
-    safety_fraction: float = 0.6
+    safety_fraction: float | str = "auto"
     group_blind: bool = True
     drop: Any = ()
     allow: Any = ()
@@ -83,9 +83,8 @@ class Spec:
         }
         for name, allowed in choices.items():
             check_choice(name, getattr(self, name), allowed)
-        check_share("safety_fraction", self.safety_fraction)
         object.__setattr__(self, "constraints", as_tuple(self.constraints))
-        self.deltas, self.seed, self.target  # noqa: B018 (Each checks its settings.)
+        self.deltas, self.seed, self.target, self.fraction  # noqa: B018 (Each has its checks.)
 
     @cached_property
     def statements(self) -> tuple[Statement, ...]:
@@ -119,6 +118,12 @@ class Spec:
             raise bad_setting("delta", wanted, given)
         return deltas if np.ndim(given) else deltas * len(self.statements)
 
+    @property
+    def fraction(self) -> float:
+        """The share of rows that is set aside. Under "auto", not all of them need be tested."""
+        auto = isinstance(self.safety_fraction, str) and self.safety_fraction == "auto"
+        return 0.6 if auto else check_share("safety_fraction", self.safety_fraction)
+
     @cached_property
     def seed(self) -> int:
         drawn = secrets.randbits(31) if self.random_state is None else self.random_state
@@ -144,6 +149,14 @@ class Spec:
         own = {name: m for name, m in check_measures(self.measures).items() if name in names}
         given = {"pos_label": self.pos_label, "randomized": bool(self.randomized)}
         return task(limits=check_range(self.y_range), measures=own, **given)
+
+    def label_readers(self) -> Iterator[tuple[Statement, Reference]]:
+        """Each measure in the constraints that needs the true labels."""
+        known: dict[str, Any] = {**MEASURES, **self.target.measures}
+        found = ((statement, r) for statement in self.statements for r in statement.references())
+        return (
+            pair for pair in found if pair[1].name in known and known[pair[1].name].reads_labels
+        )
 
     def knows(self, statement: Statement) -> bool:
         """Whether every measure in a statement exists."""

@@ -54,6 +54,10 @@ class Task(Target, ABC):
         """Outputs, from a model's predictions or from a frame with its chance of each label."""
 
     @abstractmethod
+    def filled(self, codes: Array) -> tuple[Array, Array]:
+        """The codes with a fixed stand-in for those that are missing, and which are not."""
+
+    @abstractmethod
     def strata(self, codes: Array) -> Array:
         """The kind of label that each row has, numbered from 0."""
 

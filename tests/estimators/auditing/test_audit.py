@@ -174,10 +174,6 @@ def test_a_numeric_column_makes_the_same_groups_in_any_type(dtype):
     ages = pd.Series(np.random.default_rng(3).integers(-200, 200, 4000), name="age")
     found = first(None, PRED, "gap(PR, age>=7) <= 0.1", sensitive_features=ages.astype(dtype))
     assert found.estimate == pytest.approx(abs(PRED[ages >= 7].mean() - PRED[ages < 7].mean()))
-    with refused("missing-value", naming=["'age'", "row 5,"]):
-        first(
-            None,
-            PRED,
-            "gap(PR, age>=7)",
-            sensitive_features=ages.astype(dtype).drop(4).reindex(ages.index),
-        )
+    gaps = ages.mask(ages < 0).astype("float64" if dtype == "int64" else dtype)
+    found = first(None, PRED, "gap(PR, age>=7) <= 0.1", sensitive_features=gaps)
+    assert [g.rows for g in found.groups] == [(ages >= 7).sum(), ages.between(0, 6).sum()]

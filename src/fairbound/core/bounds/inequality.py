@@ -23,27 +23,14 @@ class Inequality(ABC):
 
     The methods check nothing. The caller must ensure that the values lie within the limits,
     that the limits were fixed without seeing them, and that their order is random.
-
-    Attributes
-    ----------
-    name : str
-        The key that selects it.
-    distribution_free : bool
-        Whether it holds at every sample size. Those that do need finite limits.
-    ordered : bool
-        Whether the result depends on the order of the values. If so, it takes no `counts`.
-    monotone : bool
-        Whether raising a value or the top limit never lowers the upper bound, whatever the
-        bottom limit.
-    exact : bool
-        Whether one or two sets of 0/1 values get the exact test in its place.
     """
 
-    name: ClassVar[str]
-    distribution_free: ClassVar[bool] = True
-    ordered: ClassVar[bool] = False
+    name: ClassVar[str]  # The key that selects it.
+    distribution_free: ClassVar[bool] = True  # It holds at every size, and needs finite limits.
+    ordered: ClassVar[bool] = False  # It depends on the values' order, and so takes no `counts`.
+    # Raising a value or the top limit never lowers the upper bound, whatever the bottom limit.
     monotone: ClassVar[bool] = False
-    exact: ClassVar[bool] = False
+    exact: ClassVar[bool] = False  # One or two sets of 0/1 values get the exact test in its place.
     _fewest: ClassVar[int] = 1
 
     def upper(

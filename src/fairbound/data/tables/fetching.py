@@ -92,8 +92,7 @@ class Fetcher:
             found = self.source.database.execute(query, [int(column.isna().to_numpy().argmax())])
             raise BadValue(
                 tidy(found.fetchall()[0][0]),
-                "is a missing value, and every row needs one here. Fill in or remove such rows. A "
-                "group that is not known can have a name of its own.",
+                "is a missing value, and every row needs one here. Fill in or remove such rows.",
             )
         return column
 

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound.core.errors import Code
 from fairbound.data.values.columns import MISSING, NO_NUMBER, TextColumn, as_written, spelling
 from fairbound.data.values.numbers import BadValue, Notation, find_unit, to_number, to_numbers
 from fairbound.data.values.text import FORMAT_1, fold, tidy
+from fairbound.errors import Code
 from fairbound.words import listing
 
 _CONDITION = re.compile(r"(>=|<=|==|!=|>|<|=)\s*(.+)")
@@ -128,7 +128,7 @@ def join_labels(first: pd.Series[Any], second: pd.Series[Any]) -> pd.Series[Any]
     parts = first, respelled(second, like=first)
     if all(map(pd.api.types.is_numeric_dtype, parts)):
         return pd.concat(parts, ignore_index=True)
-    text = np.concatenate([part.astype(str).to_numpy(object) for part in parts])
+    text = np.concatenate([p.astype(str).where(p.notna(), "").to_numpy(object) for p in parts])
     try:
         return pd.Series(as_written(TextColumn.of(text)), name=first.name)
     except BadValue as bad:

@@ -8,8 +8,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from fairbound.core.errors import Code
 from fairbound.data.values.text import StrPath
+from fairbound.errors import Code
 from fairbound.words import listing
 
 _Names = tuple[Annotated[str, msgspec.Meta(min_length=1)], ...]

@@ -85,6 +85,7 @@ def read_cases(
     labels: Collection[str] = (),
     amounts: Collection[str] = (),
     unused: Collection[str] = (),
+    complete: Collection[str] = (),
     names: Collection[str] = (),
     verbatim: Collection[str] = (),
     text: Collection[str] = (),
@@ -94,12 +95,12 @@ def read_cases(
     metadata: StrPath | Metadata | None = None,
     dialect: Dialect = PLAIN,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Read every column as a feature; and apart, complete, the targets and groups.
+    """Read every column as a feature; and apart, the targets and groups.
 
     Those are `labels`, read as written, or `amounts`. The features do not depend on which they
-    are, nor then does the split. A flaw in an `unused` column is not refused. The other arguments
-    are those of `read_table`, but `fields`: it says how the columns in it are to be read, and gets
-    how the others were.
+    are, nor then does the split. A flaw in an `unused` column is not refused, and a missing value
+    in a `complete` one is. The other arguments are those of `read_table`, but `fields`: it says how
+    the columns in it are to be read, and gets how the others were.
     """
     found = {} if fields is None else fields
     known = found | dict.fromkeys(text, Field("category"))
@@ -126,7 +127,7 @@ def read_cases(
             if name not in labels and name not in amounts:
                 return column, None
             role = cells.verbatim(i) if name in labels else as_serials(column)
-            return column, cells.filled(i, role)
+            return column, cells.filled(i, role) if name in complete else role
 
         both = each_column(places, read, lambda name, value: source.locate(places[name], value))
     features = {
@@ -148,13 +149,13 @@ def count_rows(
     columns: Collection[str],
     *,
     amounts: Collection[str] = (),
-    complete: bool = False,
+    complete: Collection[str] = (),
     metadata: StrPath | Metadata | None = None,
     dialect: Dialect = PLAIN,
 ) -> tuple[pd.DataFrame, NDArray[np.int64]]:
     """Each combination of some columns, sorted, and its count. The rows are never loaded.
 
-    Columns are read as written, but for `amounts`. If `complete`, a missing value is refused.
+    Columns are read as written, but for `amounts`. A `complete` one may have no missing value.
     """
     with open_table(path, dialect, columns, _columns(metadata)) as source:
         places = _places(source, columns, others=False)
@@ -165,7 +166,7 @@ def count_rows(
         def read(name: str) -> pd.Series[Any]:
             i = places[name]
             column = as_serials(cells.feature(i)[0]) if name in amounts else cells.verbatim(i)
-            return (cells.filled(i, column) if complete else column).rename(name)
+            return (cells.filled(i, column) if name in complete else column).rename(name)
 
         keyed = each_column(columns, read, lambda name, value: source.locate(places[name], value))
         # Cleaning can make two combinations one.

@@ -18,7 +18,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO, TYPE_CHECKING
 
-from fairbound.core.errors import Code
 from fairbound.data.tables.formats import NOT_READ, READERS, read_frame
 from fairbound.data.tables.layout import (
     HEAD_LINES,
@@ -33,6 +32,7 @@ from fairbound.data.tables.workbooks import WORKBOOKS, save_sheet
 from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import Notation, fitting_marks
 from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath, tidy
+from fairbound.errors import Code
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection

@@ -13,9 +13,9 @@ from typing import Any
 
 import pandas as pd
 
-from fairbound.core.errors import Code
 from fairbound.data.values.numbers import fitting_marks
 from fairbound.data.values.text import FORMULA, StrPath
+from fairbound.errors import Code
 
 
 @contextmanager

@@ -13,7 +13,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from fairbound.core.errors import Code
 from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import (
     EPOCH,
@@ -27,6 +26,7 @@ from fairbound.data.values.numbers import (
     to_numbers,
 )
 from fairbound.data.values.text import FORMAT_1, FORMULA, fold, tidy
+from fairbound.errors import Code
 
 MISSING = frozenset(
     {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"}
@@ -54,6 +54,9 @@ class Field(Struct, frozen=True, omit_defaults=True):
     decimal: str | None = None
     date_format: str | None = None
     words: dict[str, float | None] = {}  # Text among numbers, such as Exempt or >60, and its value.
+    groups: tuple[
+        bool | int | float | str, ...
+    ] = ()  # Of a sensitive column: all that it may hold.
     # From training rows alone:
     categories: tuple[bool | int | float | str, ...] = ()
     declared: bool = False  # Whether it had the type of a pandas category.

@@ -14,7 +14,6 @@ import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.data.frames import factorize, plain
 from fairbound.data.values.columns import (
@@ -30,6 +29,7 @@ from fairbound.data.values.columns import (
 )
 from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.numbers import BadValue, Notation, find_unit, is_date
+from fairbound.errors import Code
 from fairbound.language.groups import as_number
 from fairbound.words import listing
 
@@ -117,6 +117,23 @@ class Schema:
     def later(self, X: pd.DataFrame) -> pd.DataFrame:
         """Code a later table, unless a column has plainly changed its scale or its kind."""
         coded = self.code(X)
+        for index, field in enumerate(self.fields):
+            if field.groups:
+                known, values = (
+                    _Categories(replace(field, categories=field.groups)),
+                    X.iloc[:, index],
+                )
+                if new := [
+                    v
+                    for v in map(plain, values.dropna().unique().tolist())
+                    if v != "" and known.find(v) < 0
+                ]:
+                    raise Code.BAD_VALUE(
+                        f"Column {values.name!r} has the group {listing(new, most=5)}, which the "
+                        "fit never saw and the certificate does not cover. "
+                        f"It had {listing(field.groups)}.",
+                        "X",
+                    )
         if len(X) < _FEWEST_JUDGED and all(field.unit != "%" for field in self.fields):
             return coded
         some, changes = slice(None, None, len(X) // _MOST_JUDGED + 1), []

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 
-from fairbound.core.errors import InputError
+from fairbound.errors import InputError
 
 # Set while a model of format 1 is verified: the few cells that it read otherwise are read so again.
 FORMAT_1 = ContextVar("format_1", default=False)

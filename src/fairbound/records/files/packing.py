@@ -16,7 +16,7 @@ from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.utils import Bunch
 
-from fairbound.core.errors import Code
+from fairbound.errors import Code
 from fairbound.records.certificate import Certificate
 from fairbound.records.files.archive import Refused
 from fairbound.records.files.indices import check_indices

@@ -8,7 +8,7 @@ and give every new field a default.
 from fairbound.data.values.schema import Schema
 from fairbound.data.withholding import Columns
 from fairbound.language.measures import Measure
-from fairbound.models import encoding, membership, readers, rules, tuned
+from fairbound.models import basis, encoding, membership, points, readers, rules, scorecard, tuned
 from fairbound.search.kkt.history import History
 from fairbound.search.kkt.settings import KKT
 
@@ -22,6 +22,13 @@ CLASSES: dict[str, type] = {
     "cell-reader": readers.CellReader,
     "leaf-reader": readers.LeafReader,
     "basis-reader": readers.BasisReader,
+    "basis": basis.Basis,
+    "points-reader": points.PointsReader,
+    "cutoff-rule": points.CutoffRule,
+    "boosted-classifier": scorecard.BoostedClassifier,
+    "boosted-regressor": scorecard.BoostedRegressor,
+    "scorecard-classifier": scorecard.ScorecardClassifier,
+    "scorecard-regressor": scorecard.ScorecardRegressor,
     "leaf-rule": rules.LeafRule,
     "cost-rule": rules.CostRule,
     "chance-rule": rules.ChanceRule,

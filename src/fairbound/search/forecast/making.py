@@ -12,18 +12,18 @@ import numpy as np
 from scipy.special import ndtr
 
 from fairbound.core.arithmetic import enclose
-from fairbound.core.errors import Code
 from fairbound.core.plan import Plan
 from fairbound.core.types import Array
-from fairbound.core.walk import Rule
+from fairbound.errors import Code
 from fairbound.language.lookup import BANDING
+from fairbound.models.points import trim
 from fairbound.search.chance import LIKELY, resampled_chance
 from fairbound.search.diagnosis import set_words
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
 from fairbound.search.forecast.results import Forecast
 from fairbound.search.forecast.scenarios import LimitForecast, Scenario
 from fairbound.search.forecast.search import search_limits, search_rows
-from fairbound.search.interface import Family, Goal
+from fairbound.search.interface import Family, Goal, Proposal
 from fairbound.search.performance import CLEARLY
 from fairbound.tasks.sample import Sample
 from fairbound.words import counted, finite
@@ -70,8 +70,7 @@ class _Forecaster:
         self.problem, self.size, self.family = training.problem, size, learn(training)
         self.rehearsal = Rehearsal(training, learn, size)
         self._plain = self.family.propose(Goal.of(self.problem, size, ())).candidates[0].objective
-        self._rows = training.one_each.rows
-        self._reading = self.family.reader.read(training.one_each.X)
+        self._some = training.one_each
         self.now = self.foresee(self.problem.plans, chance=self.rehearsal.chance)
 
     def foresee(
@@ -81,17 +80,19 @@ class _Forecaster:
         rows = rows or self.problem.rows
         growth = rows / self.problem.rows
         goal = Goal.of(self.problem, round(self.size * growth), plans, growth)
-        candidates = self.family.propose(goal).candidates
+        proposal = self.family.propose(goal)
+        candidates = proposal.candidates
         # Candidates are much alike, so the test gets past one about as often as that one passes.
         z_scores = np.minimum.accumulate([c.z_score for c in candidates])
         reached = ndtr(z_scores - self.rehearsal.optimism)
-        resampled = self._nearly_constant_chance(candidates[0].rule, goal) if growth == 1 else None
+        resampled = self._nearly_constant_chance(proposal, goal) if growth == 1 else None
         if resampled is not None:
             chance = resampled
         elif chance is None:
             chance = float(reached[0])
         else:  # A fold may have found a sure rule of a kind that all the rows together do not give.
             chance = min(chance, float(ndtr(z_scores[0] + 1)))
+        chance *= proposal.window
         returned = -np.diff(reached, append=0.0) + 1e-12
         objectives = np.array([c.objective for c in candidates])
         if goal.strategy.sequential and self.rehearsal.error > 0:
@@ -103,17 +104,19 @@ class _Forecaster:
         objective = float(np.average(objectives, weights=returned))
         return Scenario(rows, chance, self._realistic(objective) if chance >= _RULED_OUT else None)
 
-    def _nearly_constant_chance(self, rule: Rule, goal: Goal) -> float | None:
+    def _nearly_constant_chance(self, proposal: Proposal, goal: Goal) -> float | None:
         """The chance of a rule that sets only a handful of rows apart; None for any other.
 
         Such a rule hangs on single rows, so the rehearsal's folds would not choose its like.
         """
-        decisions = rule.decide(self._reading)
-        if decisions.dtype.kind == "f" or self.problem.task.measures:
+        if proposal.back.checks or self.problem.task.measures or not self.problem.task.classes:
+            return None
+        reader, [rule] = trim(proposal.reader, [proposal.candidates[0].rule])
+        if (decisions := rule.decide(reader.read(self._some.X))).dtype.kind == "f":
             return None
         if len(decisions) - np.bincount(decisions).max() > _HANDFUL:
             return None
-        return resampled_chance(goal.predictor, self._rows, decisions, goal.safety_size)
+        return resampled_chance(goal.predictor, self._some.rows, decisions, goal.safety_size)
 
     def _realistic(self, objective: float) -> float | None:
         """Correct a predicted objective as the plain model's, by the share of its lead it keeps."""
@@ -126,15 +129,15 @@ class _Forecaster:
     def vary_limit(self, plan: Plan) -> LimitForecast:
         constraint, plans = plan.constraint, self.problem.plans
         others = [other for other in plans if other is not plan]
-        alone = bool(others) and self.now.chance < LIKELY and self.foresee(others).chance < LIKELY
+        apart = bool(others) and self.now.chance < LIKELY and self.foresee(others).chance < LIKELY
 
         def foresee(limit: float) -> Scenario:
-            return self.foresee([*(() if alone else others), replace(plan, limit=limit)])
+            return self.foresee([*(() if apart else others), replace(plan, limit=limit)])
 
         value, loose = self.rehearsal.plain_range(plan)
         if not math.isfinite(loose - value) or loose <= value:
             value, loose = plan.limit, plan.limit + (abs(plan.limit) or 1.0)
-        given = foresee(plan.limit) if alone else self.now
+        given = foresee(plan.limit) if apart else self.now
         found, tightest = search_limits(plan.limit, given, foresee, loose=loose, step=loose - value)
         if tightest is not None and tightest >= enclose(plan.node, {})[1]:
             tightest = None  # Every model meets such a limit.
@@ -147,7 +150,7 @@ class _Forecaster:
             "<=" if constraint.sign > 0 else ">=",
             constraint.limit,
             None if tightest is None else written(tightest),
-            alone,
+            apart,
             tuple(replace(found[limit], limit=written(limit)) for limit in sorted(found)),
         )
 

@@ -4,6 +4,7 @@ Selection picks the rule that looks best on its own rows, so its own view of tha
 hopeful. Here each fold in turn stands in for the safety rows, and the folds' results are pooled.
 """
 
+import itertools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -32,11 +33,13 @@ class _Fold(NamedTuple):
     prediction: Prediction
     plain: SafetyTest
     objectives: tuple[float | None, ...]  # As `Rehearsal`'s plain, constant and error.
+    window: float
+    expected: tuple[float, float]
 
 
 def can_rehearse(training: Sample) -> bool:
     """Whether every fold leaves something to learn from."""
-    labels = training.one_each.rows.labels
+    labels = training.one_each.labelled.rows.labels
     return len(labels) >= 2 * _FOLDS and training.problem.task.can_learn(labels, each=2)
 
 
@@ -54,6 +57,10 @@ class Rehearsal:
         constraints; NaN if there is none.
     error : float
         The standard error of the first candidate's lead over that constant, on the safety rows.
+    window : float
+        The chance that two walks meet, which `chance` leaves out.
+    expected : (float, float)
+        The objective and the first constraint's value, for the rule that is likely to be returned.
     """
 
     def __init__(self, training: Sample, learn: Callable[[Sample], Family], size: int) -> None:
@@ -64,8 +71,16 @@ class Rehearsal:
         prediction = Prediction(*np.mean([fold.prediction for fold in self._folds], axis=0))
         self.chance = joint_chance(goal.predictor, moments, prediction.z_score)
         expected = np.mean([fold.z_score for fold in self._folds])
-        expected, found = np.clip([expected, goal.predictor.z_score(prediction)[0]], -_SURE, _SURE)
+        expected, found = np.clip(
+            [expected, goal.predictor.joint(prediction.z_score)[0]], -_SURE, _SURE
+        )
         self.optimism = max(float(expected - found), 0.0)
+        self.window = float(np.mean([fold.window for fold in self._folds]))
+        objective, value = np.mean([fold.expected for fold in self._folds], axis=0).tolist()
+        self.expected = objective, value
+        self.plain_value = (
+            sum(f.plain.estimate(training.problem.plans[0]) for f in self._folds) / _FOLDS
+        )
         objectives = np.array([fold.objectives for fold in self._folds], float)
         self.plain, self.constant, self.error = map(float, objectives.mean(axis=0))
 
@@ -79,6 +94,7 @@ class Rehearsal:
 def _deal(training: Sample) -> Iterator[Split[Sample]]:
     """The folds, with every group and class spread evenly."""
     keys = [*training.membership().T, training.problem.task.strata(training.rows.labels)]
+    keys += training.label_keys()[1:]
     folds, firsts = training.deal(keys, _FOLDS), np.arange(len(training.y))[training.firsts]
     for held in (folds == fold for fold in range(_FOLDS)):
         yield Split(training, training.rows.seed, np.flatnonzero(~held), firsts[held[firsts]])
@@ -87,7 +103,8 @@ def _deal(training: Sample) -> Iterator[Split[Sample]]:
 def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal) -> _Fold:
     family, problem = learn(fold.training), fold.table.problem
     proposal = family.propose(goal)
-    first, held_out = proposal.candidates[0], HeldOut(fold, family.reader, problem.plans)
+    assert problem.objective is not None
+    first, held_out = proposal.candidates[0], HeldOut(fold, proposal.reader, problem.plans)
     evidence = held_out.evidence(first.rule)
     performance, error = measure_performance(held_out, evidence, proposal.plain)
     predictor = MarginPredictor(
@@ -96,6 +113,7 @@ def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal
         problem.spec.bound,
         objective=goal.predictor.objective,
         output_range=first.rule.output_range,
+        shares=problem.shares,
     )
     moments = observed_moments(evidence, predictor.terms)
     # A set that this fold lacks could have any mean that the rule allows.
@@ -104,7 +122,14 @@ def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal
     prediction = predictor.predict(
         moments, rows=goal.safety_size, seen=fold.table.one_each.rows.size
     )
+    back = np.array([check in proposal.back.checks for check in predictor.checks])[:, None]
+    # The first candidate is not meant to pass the checks that walk back.
+    passing = -prediction.margin - _SURE * np.maximum(prediction.error, 1e-9)
+    prediction = prediction._replace(value=np.where(back, passing, prediction.value))
     error *= (fold.tested.size / goal.safety_size) ** 0.5
     plain = SafetyTest(held_out.evidence(proposal.plain), problem.spec.bound)
     objectives = performance.plain, performance.constant, error
-    return _Fold(first.z_score, moments, prediction, plain, objectives)
+    likely = [first, *itertools.takewhile(lambda c: c.z_score >= 0, proposal.candidates)][-1]
+    seen = held_out.evidence(likely.rule)
+    expected = seen.value(problem.objective), seen.value(problem.constraints[0])
+    return _Fold(first.z_score, moments, prediction, plain, objectives, proposal.window, expected)

@@ -6,12 +6,13 @@ import json
 import textwrap
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
+from fairbound.errors import Code
+from fairbound.search.alternatives import draw_frontier
 from fairbound.search.chance import LIKELY
 from fairbound.search.forecast.scenarios import LimitForecast, Scenario
 from fairbound.search.performance import LITTLE_LEAD
@@ -74,6 +75,16 @@ class Forecast:
     constraints: tuple[LimitForecast, ...] = ()
     by_rows: tuple[Scenario, ...] = ()
     notes: tuple[str, ...] = ()
+    alternatives: Any = None
+
+    def comparing(self, alternatives: Any) -> Forecast:
+        """This forecast with the table of an estimator's `alternatives`, to print or to report."""
+        return replace(self, alternatives=alternatives)
+
+    def plot_alternatives(self) -> Figure:
+        """Draw each alternative's objective against the first constraint's value."""
+        first = self.constraints[0]
+        return draw_frontier(self.alternatives, self.minimize, first.text, first.limit)
 
     @property
     def accuracy(self) -> float | None:
@@ -99,9 +110,11 @@ class Forecast:
 
     def to_json(self) -> str:
         """The forecast as JSON. `safety_rows` lists the safety rows' positions, from 0."""
-        fields = asdict(replace(self, safety_rows=np.empty(0)))
+        fields = asdict(replace(self, safety_rows=np.empty(0), alternatives=None))
         fields |= {"accuracy": self.accuracy, "caveat": CAVEAT}
         del fields["safety_rows"]
+        if self.alternatives is not None:
+            fields["alternatives"] = json.loads(self.alternatives.to_json(orient="records"))
         # The positions go on one last line, so that the rest can be read on a screen.
         positions = json.dumps(np.flatnonzero(self.safety_rows).tolist())
         text = json.dumps(fields, indent=2, allow_nan=False).removesuffix("\n}")
@@ -116,7 +129,15 @@ class Forecast:
             *self.notes,
             CAVEAT,
         ]
-        return "\n\n".join(textwrap.fill(printable(text), _WIDTH) for text in paragraphs)
+        texts = [textwrap.fill(printable(text), _WIDTH) for text in paragraphs]
+        if self.alternatives is not None:
+            lines = ["Objective  Disparity  Chance  Alternative"]
+            for row in self.alternatives.itertuples():
+                chance = "" if row.Index == 0 else f"{row.chance:.0%}"
+                name = printable(f"{row.name}: {row.options}".removesuffix(": "))
+                lines.append(f"{row.objective:>9.4g}{row.disparity:>11.3g}{chance:>8}  {name}")
+            texts.insert(-1, "\n".join(lines))
+        return "\n\n".join(texts)
 
 
 def _percent(chance: float) -> str:

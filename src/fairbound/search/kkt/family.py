@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.linear_model import LogisticRegression
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.core.walk import Reader
+from fairbound.errors import Code
+from fairbound.models.directions import declares_directions
 from fairbound.models.ensembles import as_leaf_model
 from fairbound.models.readers import LeafReader, class_positions
 from fairbound.models.rules import untied
@@ -22,7 +23,7 @@ from fairbound.search.kkt.lagrangian import Lagrangian
 from fairbound.search.kkt.settings import KKT
 from fairbound.search.kkt.surfaces import LeafSurface, TreeSurface, WeightSurface
 from fairbound.search.kkt.tally import Tally
-from fairbound.search.sequence import pick, score
+from fairbound.search.walks import Walks, plan_walks
 from fairbound.tasks.sample import Sample
 
 _MOST_VISITED = 50_000  # Rows that each step visits. One tree is counted, and has no limit.
@@ -36,6 +37,11 @@ def check_tunable(estimator: Any) -> None:
     if hasattr(final, "__sklearn_tags__") and is_regressor(final):
         raise Code.CONFLICTING_SETTINGS(
             "`optimizer='kkt'` is for classification. For regression use 'auto'."
+        )
+    if declares_directions(estimator):
+        raise Code.CONFLICTING_SETTINGS(
+            "`optimizer='kkt'` moves leaves freely, and would break the estimator's monotone "
+            "constraints. Use 'auto', which keeps them."
         )
     model = as_leaf_model(final)
     if model is None and not isinstance(final, LogisticRegression):
@@ -92,40 +98,37 @@ class KKTFamily:
         )
         values = lagrangian.values(path.sums)
         objective, bounds = values[0], values[1:].T
-        z_score = _z_score(path.sums, tally, goal)
         stored = np.isin(np.arange(len(objective)), list(path.thetas))
         varied = stored & ~cells.is_constant(path.sums)
-        kept = _keep(goal, z_score, objective, varied if plans and varied.any() else stored)
+        walks = _keep(
+            goal, tally, path.sums, objective, varied if plans and varied.any() else stored
+        )
 
         errors = 1 - np.eye(cells.classes)
         costs = None if goal.randomized else errors + untied(errors)
         candidates = [
-            Candidate(surface.rule(surface.values(path.thetas[i]), costs), objective[i], z_score[i])
-            for i in kept
+            Candidate(surface.rule(surface.values(path.thetas[i]), costs), objective[i], z_score)
+            for i, z_score in zip(walks.order, walks.z_score, strict=True)
         ]
         texts = tuple(plan.constraint.text for plan in plans)
-        history = History(objective, bounds, path.multipliers, np.array(kept), texts)
-        return Proposal(candidates, surface.rule(surface.fitted, _plain_costs(cells)), history)
+        history = History(objective, bounds, path.multipliers, np.array(walks.order), texts)
+        plain = surface.rule(surface.fitted, _plain_costs(cells))
+        return Proposal(self.reader, candidates, plain, walks.back, walks.window, history)
 
 
-def _z_score(sums: Array, tally: Tally, goal: Goal) -> Array:
-    if not goal.predictor.checks:
-        return np.full(len(sums), np.inf)
-    blocks = np.array_split(sums, 1 + len(sums) // 200)
-    predictions = (goal.predict(tally.moments(block), tally.cells.rows) for block in blocks)
-    return np.concatenate([score(goal, prediction) for prediction in predictions])
-
-
-def _keep(goal: Goal, z_score: Array, objective: Array, allowed: Array) -> list[int]:
+def _keep(goal: Goal, tally: Tally, sums: Array, objective: Array, allowed: Array) -> Walks:
     """A sequence, or else the best iterate that is predicted to pass, or else the closest."""
-    if goal.strategy.sequential and goal.predictor.checks:
-        return pick(goal, z_score, objective, allowed)
+    cells, moments = tally.cells, tally.moments(sums)
+    if goal.strategy.sequential or not goal.predictor.checks:
+        return plan_walks(goal, moments, cells.rows, objective, lambda _: allowed, cells.fallback)
+    z_score = goal.predictor.lowest(goal.predict(moments, cells.rows).z_score)
     passing = allowed & (z_score >= min(0.0, z_score[allowed].max()))
-    return [int(np.where(passing, objective, np.inf).argmin())]
+    best = int(np.where(passing, objective, np.inf).argmin())
+    return Walks([best], z_score[[best]])
 
 
 def _plain_costs(cells: Cells) -> Array:
     """What the objective charges for each decision (column) on a row with each label."""
-    shares = (cells.labels == np.arange(cells.classes)[:, None]) * cells.counts
+    shares = cells.by_label()
     shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
     return np.asarray(shares @ (cells.table @ cells.objective_weights()))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fairbound.checks import bad_setting, check_whole
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
+from fairbound.errors import Code
 
 _MOST_ITERATIONS = 100_000
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
-from fairbound.core.errors import Code
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule
+from fairbound.errors import Code
 from fairbound.models.ensembles import LeafModel
 from fairbound.models.rules import LeafRule
 from fairbound.models.tuned import Leaves, TunedRule, Weights, every_class, squash

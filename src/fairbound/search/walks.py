@@ -1,0 +1,128 @@
+"""Choose between one walk through the rules, and a walk for each side.
+
+One walk must start from a rule that is sure to pass every check, and between the two sides of a
+tight gap only a nearly constant rule is. With two walks, the checks that hold the plain rule back
+start from rules that overshoot, and the other checks come to meet them from the plain rule.
+"""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from fairbound.core.types import Array
+from fairbound.core.walk import Back
+from fairbound.search.chance import check_noise
+from fairbound.search.interface import Goal
+from fairbound.search.margins import Moments, Prediction
+from fairbound.search.sequence import along, pick
+
+_BLOCK = 500_000  # Checks times rules predicted at once.
+_EASY = 2.5  # The z-score of the plain rule from which a check may walk back.
+_SURE = 4.0  # With this on every check, one walk will do.
+_SHARES = (0.02, 0.15, 0.5)  # Of delta, for the walk back.
+_MOST_VALUES = 3_000_000
+
+
+class Walks(NamedTuple):
+    """Positions of the rules to test, with the fields of a `Proposal`."""
+
+    order: list[int]
+    z_score: Array
+    back: Back = Back()
+    window: float = 1.0
+
+
+def plan_walks(
+    goal: Goal,
+    moments: Moments,
+    seen: int,
+    objective: Array,
+    allowed: Callable[[Array], Array],
+    fallback: float,
+    path: Sequence[int] = (),
+) -> Walks:
+    """Pick among a pool of rules. `allowed` gives those that may be picked, from their z-scores.
+
+    `fallback` is the objective that a failure is worth. A `path` lists rules that differ little
+    from one to the next, from the plain one on.
+    """
+    predictor = goal.predictor
+    if not predictor.checks:
+        best = int(np.where(allowed(np.full(len(objective), np.inf)), objective, np.inf).argmin())
+        return Walks([best], np.array([np.inf]))
+    step = max(1, _BLOCK // len(predictor.checks))
+    blocks = (
+        _some(moments, slice(start, start + step)) for start in range(0, len(objective), step)
+    )
+    scores = np.hstack([goal.predict(block, seen).z_score.astype(np.float32) for block in blocks])
+    z_score = predictor.joint(scores) if goal.strategy.sequential else predictor.lowest(scores)
+    order = pick(goal, z_score, objective, allowed(z_score))
+    if not goal.strategy.sequential:
+        return Walks(order, z_score[order])
+
+    back = easy_checks(goal, scores[:, objective.argmin()])
+    ahead = predictor.joint(np.where(back[:, None], np.inf, scores))
+    options = [(order, 0.0), (along(path, z_score), 0.0)]
+    if back.any():
+        # A rule is of use if the checks that come back would pass it, were the others to stop.
+        room = scores[back].min(axis=0) + np.maximum(ahead, 0.0)
+        usable = allowed(np.minimum(ahead, room + 4)) & (room > min(0.5, room.max() - 0.5))
+        orders = [along(path, ahead)]
+        orders += [pick(goal, ahead, objective, usable)] if usable.any() and not path else []
+        options += itertools.product(orders, _SHARES)
+    options = [option for option in options if option[0]]
+    if len(options) == 1:
+        return Walks(order, z_score[order])
+    failure = max(fallback, *(objective[order[-1]] + 1e-9 for order, _ in options))
+
+    def tried(order: list[int], share: float) -> tuple[float, Walks]:
+        some, moved = _some(moments, order), back & (share > 0)
+        reached, met = _simulate(goal, some, goal.predict(some, seen), moved, share)
+        worth = np.where(met, objective[order][reached - 1], failure).mean()
+        checks = frozenset(itertools.compress(predictor.checks, moved))
+        window = float(met.sum() / max(np.count_nonzero(reached), 1)) if share else 1.0
+        return worth, Walks(
+            order, (ahead if share else z_score)[order], Back(checks, share), window
+        )
+
+    return min(itertools.starmap(tried, options), key=lambda pair: pair[0])[1]
+
+
+def easy_checks(goal: Goal, plain: Array) -> Array:
+    """The checks that could walk back, given the plain rule's z-scores."""
+    easy = (plain >= min(_EASY, plain.max() - 0.3)) & (plain > plain.min() + 0.3)
+    return np.asarray(goal.predictor.movable & easy & (plain.min() < _SURE))
+
+
+def _some(moments: Moments, rules: slice | list[int]) -> Moments:
+    return Moments(*(part[:, rules] for part in moments))
+
+
+def _simulate(
+    goal: Goal, moments: Moments, prediction: Prediction, back: Array, share: float
+) -> tuple[Array, Array]:
+    """For many draws of the safety rows: how many rules pass in turn, and if one is returned."""
+    predictor, (checks, rules) = goal.predictor, prediction.value.shape
+    delta = min(min(plan.delta for plan in predictor.plans), 0.2)
+    widening = ndtri(delta * np.where(back, share, 1 - share)) / ndtri(delta)
+    z_score = prediction._replace(margin=prediction.margin * widening[:, None]).z_score
+    draws = int(np.clip(_MOST_VALUES // (checks * rules), 20, 400))
+    noise = check_noise(predictor, _some(moments, [rules // 2]), rules * draws)
+    noise = noise.reshape(checks, rules, draws)
+    # Between 0/1 values, a change in the mean is a share of rows that are decided otherwise.
+    flipped = np.abs(np.diff(moments.mean)) / (
+        moments.variance[:, 1:] + moments.variance[:, :-1] + 1e-12
+    )
+    alike = 1 - flipped.mean(axis=0).clip(0, 1) * predictor.counts_decisions
+    for rule, kept in enumerate(alike, 1):
+        noise[:, rule] = kept * noise[:, rule - 1] + (1 - kept**2) ** 0.5 * noise[:, rule]
+    scores = (z_score[:, :, None] - noise).reshape(checks, -1)
+    ahead, behind = (
+        (predictor.lowest(np.where(side[:, None], np.inf, scores)) > 0).reshape(rules, draws)
+        for side in (back, ~back)
+    )
+    reached = ahead.cumprod(axis=0).sum(axis=0)
+    return reached, (reached > 0) & (behind[::-1].cumprod(axis=0).sum(axis=0) > rules - reached)
