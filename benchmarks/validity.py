@@ -67,10 +67,12 @@ class Benchmark:
         for name, rates in self.count(UNITS, self.trials):
             case = UNITS[name]
             row(name, f"`{case.constraint}`", f"{case.rows:,}", rates["returned"], rates["auto"])
-        trials = min(self.trials, FAULT_TRIALS)
-        header("Injected fault", "Case", f"False certificates in {trials} trials", "Caught")
-        for name, rates in self.count(FAULTS, trials):
-            row(name, FAULTS[name].case, rates["auto"], "NO" if name in self.failures else "yes")
+        header("Injected fault", "Case", "Trials", "False certificates", "Caught")
+        for fault, (case, *_, effort) in FAULTS.items():
+            trials = min(self.trials, FAULT_TRIALS) * effort
+            for name, rates in self.count([fault], trials):
+                caught = "NO" if name in self.failures else "yes"
+                row(name, case, f"{trials:,}", rates["auto"], caught)
         print(f"\nFailed: {', '.join(self.failures) or 'none'}. CPU time: {self.seconds:.0f} s.")
 
 

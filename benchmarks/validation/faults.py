@@ -11,10 +11,13 @@ import numpy as np
 
 from fairbound import Dataset
 from fairbound.core import auditing
+from fairbound.core import walk as walking
 from fairbound.core.bounds.exact import ExactBound, Share
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.counting import HitCounter
+from fairbound.core.evidence import Rows
 from fairbound.core.safety import SafetyTest
+from fairbound.core.split import Split
 from fairbound.estimators.base import SeldonianEstimator
 from fairbound.records import certifying
 
@@ -26,6 +29,7 @@ class Fault(NamedTuple):
     owner: Any
     name: str
     wrapper: Callable[..., Any]
+    effort: int = 1  # A fault that only doubles the errors needs so many times the trials.
 
     def injected(self):
         faulty = partial(self.wrapper, getattr(self.owner, self.name))
@@ -59,7 +63,8 @@ def refit_afterwards(fit, model, X, y, **roles):
     """Test honestly, and then keep the rule but train the model under it on all rows."""
     if fit(model, X, y, **roles).certificate_.passed:
         split = model._split(Dataset.of(X, y, **roles))
-        model.reader_ = model._learn(_on_all_rows(split).training).reader
+        refitted = model._learn(_on_all_rows(split).training).estimator
+        model.reader_ = replace(model.reader_, estimator=refitted)
     return model
 
 
@@ -72,6 +77,26 @@ def order_by_safety_results(walk, held_out, rules, *settings):
     [plan] = held_out.plans
     ordered = sorted(rules, key=lambda rule: held_out.evidence(rule).value(plan.constraint))
     return walk(held_out, ordered, *settings)
+
+
+def no_walk_back(one_side, plan, moved, backwards, share):
+    return one_side(plan, frozenset() if backwards else moved, backwards, share)
+
+
+def whole_delta_each(one_side, plan, moved, backwards, share):
+    return one_side(plan, moved, backwards, 1.0)
+
+
+def test_every_kept_row(thinned, *arguments):
+    return replace(thinned(*arguments), ends=None)
+
+
+def test_trained_rows(thinned, split, *arguments):
+    return replace(thinned(split, *arguments), safety=split.safety, ends=None)
+
+
+def blank_is_a_label(find, rows, wanted):
+    return find(replace(rows, known=np.ones(rows.size, bool)), wanted)
 
 
 def size_from_whole_table(count, counter, *terms):
@@ -104,6 +129,8 @@ def every_row(one_row_each, units, rng):
 
 _BY_HEART, _HALVES = "fit: labels learnt by heart", "fit: 20 broken rules, sorted"
 
+_WINDOW = "fit: window with no rule in it"
+
 FAULTS = {
     "stratified split": Fault(_BY_HEART, SeldonianEstimator, "_split", stratify),
     "no shuffle": Fault(_HALVES, SeldonianEstimator, "_split", skip_shuffle),
@@ -111,6 +138,15 @@ FAULTS = {
     "refit on all rows": Fault("fit: logistic", SeldonianEstimator, "fit", refit_afterwards),
     "going on after a failure": Fault(_HALVES, certifying, "walk", go_on_after_failure),
     "order by safety results": Fault(_HALVES, certifying, "walk", order_by_safety_results),
+    "no walk back": Fault(_WINDOW, walking, "one_side", no_walk_back),
+    "each walk has all of delta": Fault(_WINDOW, walking, "one_side", whole_delta_each, 10),
+    "a set is tested past its share": Fault(
+        "fit: thinned, overlapping sets", Split, "thinned", test_every_kept_row
+    ),
+    "rows given back are tested": Fault(
+        "fit: thinned, by heart", Split, "thinned", test_trained_rows
+    ),
+    "a blank counts as a label": Fault("fit: missing labels", Rows, "find", blank_is_a_label),
     "sample size of the whole table": Fault(
         "group of 20", HitCounter, "_count", size_from_whole_table
     ),

@@ -107,3 +107,10 @@ def coin_flips(regions):
     """Labels that nothing predicts: every rule has an error rate of one half."""
     kinds = itertools.product([0], range(regions), (0, 1), [1.0])
     return pd.DataFrame(kinds, columns=["g", "region", "y", "share"])
+
+
+def uneven_regions(regions):
+    """Coin flips with a group of a tenth. The lower regions hold 25% of it, and 75% of the rest."""
+    table = pd.concat([coin_flips(regions).assign(g=g) for g in (0, 1)], ignore_index=True)
+    at_home = (table.region < regions / 2) == (table.g == 0)
+    return table.assign(share=np.where(table.g, 0.1, 0.9) * np.where(at_home, 0.75, 0.25))

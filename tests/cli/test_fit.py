@@ -177,7 +177,7 @@ def test_a_target_of_amounts_follows_the_file_s_decimal_mark(cli, loans):
 
 
 def test_a_tree_is_printed_and_reports_are_written(fit):
-    run = fit("--model tree --set max_depth=2 --report fit.html")
+    run = fit("--model tree --set max_depth=2 --report fit.html", limit=0.3)
     assert "income" in run.out.partition("Rules")[2]
     assert fit("--report failed.html", limit=0).status == 1
     assert fit("--report forecast.html --dry-run").status == 0

@@ -31,4 +31,6 @@ def test_adult_is_certified_and_holds_on_its_test_file(cli, shared):
 def test_tables_need_no_preparation(cli, shared, name, options):
     run = cli(f"fit --json {options}", shared / "data" / name)
     assert run.status == 0
-    assert run.json["performance"]["model"] < run.json["performance"]["constant"]
+    # Beside the constant's estimate, which is as noisy as the model's, stands the bank's exact one.
+    constant = 521 / 4521 if name == "bank.csv" else run.json["performance"]["constant"]
+    assert run.json["performance"]["model"] < constant

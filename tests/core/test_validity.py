@@ -32,7 +32,8 @@ def test_errors_stay_within_delta(case):
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_half_of_those_trials_catch_an_injected_fault(fault):
-    assert run(fault, range(FAULT_TRIALS))["auto"] > most_errors(FAULT_TRIALS)
+    trials = FAULT_TRIALS * FAULTS[fault].effort
+    assert run(fault, range(trials))["auto"] > most_errors(trials)
 
 
 @pytest.mark.parametrize("case", AUDITS)

@@ -33,6 +33,8 @@ def code_values(
         numbers, ranks = np.unique(values, return_inverse=True)
         # pandas has no index of half precision, and would hand back single.
         numbers = same_digits(numbers.astype(np.float16) if column.dtype == np.float16 else numbers)
+        if len(numbers) and np.isnan(numbers[-1]):  # A nullable column may hold NaN as a value.
+            ranks, numbers = np.where(np.isnan(values), -1, ranks), numbers[:-1]
         codes = np.append(ranks, -1).astype(np.min_scalar_type(-len(numbers) - 1))[codes]
         values = numbers.tolist()
     else:

@@ -23,6 +23,7 @@ from fairbound.records.certifying import certify_audit
 from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 
+_SEEN = 0.25  # How often one decision must have an outcome, beside the one that most often has.
 _MOST_IN_ORDER = 20_000_000
 
 
@@ -141,7 +142,7 @@ def audit(
         raise Code.CONFLICTING_SETTINGS(message)
     sample = make_sample(spec, data, task, labels, repeats)
     spec.check_meaning(task.classes)
-    _check_outcomes_are_seen(sample, outputs)
+    _check_outcomes_are_seen(sample, outputs, repeats)
     if isinstance(data.units, str):
         if data.X is None:
             raise Code.MISSING_SETTING("`units='check'` needs the people's columns, as `X`.")
@@ -175,19 +176,34 @@ def _one_row_each(
     return Sample(problem, None, rows, whole), outputs[picked]
 
 
-def _check_outcomes_are_seen(sample: Sample, decisions: Array) -> None:
-    """Refuse a measure that needs the outcomes of a decision that never has one, as a decline."""
-    if (known := sample.rows.known) is None or decisions.dtype.kind == "f":
+def _check_outcomes_are_seen(sample: Sample, outputs: Array, counts: Array | None) -> None:
+    """Refuse a measure that needs the outcomes of a decision that seldom has one, as a decline."""
+    rows, task = sample.rows, sample.problem.task
+    if rows.known is None or not task.classes:
         return
-    unseen = np.setdiff1d(decisions[~known], decisions[known])
-    for variable in (v for constraint in sample.problem.constraints for v in constraint.variables):
-        scope = variable.rows.scope if variable.rows.depends_on_decisions else None
-        needed = unseen[scope.holds(unseen, unseen)] if scope else unseen
-        if variable.rows.labelled and len(needed):
+    chances = outputs if outputs.ndim == 2 else np.eye(len(task.classes))[outputs]
+    chances, every = (
+        chances if counts is None else chances * counts[:, None],
+        np.arange(len(task.classes)),
+    )
+    variables = (v for constraint in sample.problem.constraints for v in constraint.variables)
+    for variable in (v for v in variables if v.rows.labelled):
+        inside = variable.rows.group.mask[rows.profiles]
+        decided, seen = inside @ chances, (inside & rows.known) @ chances
+        due = decided * (seen / np.maximum(decided, 1)).max()
+        short = (seen < _SEEN * due) & (due >= 5 + 3 * seen)
+        if variable.rows.depends_on_decisions and variable.rows.scope:
+            short &= variable.rows.scope.holds(every, every) & (seen == 0)
+        if short.any():
             raise Code.MISSING_VALUE(
                 f"{variable.text} needs the outcomes of those decided as "
-                f"{sample.problem.task.words(needed[0])}, and `y_true` has none. Use measures of "
+                f"{task.words(int(short.argmax()))}, and `y_true` has few or none. Use measures of "
                 "decisions alone, such as PR, or of the other decision's outcomes, such as PPV."
+            )
+        if len(recorded := np.unique(rows.labels[rows.known])) == 1:
+            raise Code.AMBIGUOUS(
+                f"`y_true` is either {task.words(recorded[0])} or missing. If a blank stands for "
+                "the other outcome, fill it in."
             )
 
 

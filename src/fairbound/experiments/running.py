@@ -141,8 +141,6 @@ def run_experiment(
     # Trials draw rows with replacement, so their repeats are independent draws from the pool.
     data = Dataset.of(X, y, sensitive_features=sensitive_features, units=None)
     data = data.with_groups(spec.columns)
-    if data.y is not None and data.y.hasnans:
-        raise Code.MISSING_VALUE("An experiment measures the truth, so every row needs its `y`.")
     study = Study(
         *_set_apart(data, held_out, spec),
         _measuring(spec, performance),

@@ -74,6 +74,8 @@ class Study:
 
     def check(self) -> None:
         """Raise ValueError now for bad input, which in a trial would look like a crash."""
+        if self.pool.task.unlabelled or self.held_out.task.unlabelled:
+            raise Code.MISSING_VALUE("An experiment measures the truth, so each row needs its `y`.")
         for constraint in self.pool.constraints:
             if variable := self.pool.empty(constraint):
                 raise Code.BAD_SHAPE(

@@ -19,7 +19,7 @@ from fairbound.errors import Code
 from fairbound.models.wrapping import active_steps, unwrap
 from fairbound.words import listing
 
-SIGNS = ("monotonic_cst", "monotone_constraints")
+SIGNS = ("monotonic_cst", "monotone_constraints", "monotone_constraint", "mc")
 _ROW_BY_ROW = ("sklearn.", "lightgbm.", "xgboost.", "fairbound.models.")
 _EXCEPT = ("sklearn.dummy", "sklearn.frozen")
 _COMPARED_ROWS, _FEW = 1000, 20

@@ -16,6 +16,7 @@ from fairbound.data.frames import take
 from fairbound.errors import Code
 from fairbound.models.additive import MOST_ROWS, Fitted, Smoother, newton_step
 from fairbound.models.basis import BANDS, CATEGORIES, CURVE, Basis
+from fairbound.words import listing
 
 DIGITS = 2  # Of a scorecard's points, in log odds.
 _KEPT = 0.7  # Of the additive model. The trees are left to find the rest.
@@ -42,7 +43,10 @@ class Additive(BaseEstimator):  # type: ignore[misc]
 
     constant_: Any
 
-    def _targets(self, y: Any) -> Array:
+    def _targets(self, X: Any, y: Any) -> Array:
+        self.n_features_in_, names = X.shape[1], getattr(X, "columns", [0])
+        if all(isinstance(name, str) for name in names):
+            self.feature_names_in_ = np.array(names, object)
         if not is_classifier(self):
             return np.asarray(y, float)
         self.classes_, codes = np.unique(np.asarray(y), return_inverse=True)
@@ -89,12 +93,14 @@ class Scorecard(Additive):
         self.monotonic_cst = monotonic_cst
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, guide: Guide | None = None) -> Self:
-        codes, some = self._targets(y), slice(MOST_ROWS * 4)
-        self.n_features_in_, classes = X.shape[1], len(getattr(self, "classes_", ()))
+        codes, some = self._targets(X, y), slice(MOST_ROWS * 4)
+        classes = len(getattr(self, "classes_", ()))
         self.basis_ = guide.basis if guide else Basis.learn(take(X, slice(MOST_ROWS)), BANDS)
         weights = None if sample_weight is None else np.asarray(sample_weight)[some]
         smoother, codes = Smoother(self.basis_, take(X, some), weights), codes[some]
         if classes > 2:
+            if self.monotonic_cst is not None:
+                raise Code.BAD_SETTING("`monotonic_cst` is for two classes, or for numbers.")
             tables, constants, *_ = zip(
                 *(smoother.fit_odds(codes == k) for k in range(classes)), strict=True
             )
@@ -145,8 +151,8 @@ class Boosted(Additive):
         return {n: v for n, v in given.items() if repr(v) != repr(usual[n]) and n != "random_state"}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, guide: Guide | None = None) -> Self:
-        X, target, own = pd.DataFrame(X), self._targets(y), self.own
-        self.n_features_in_, classes = X.shape[1], len(getattr(self, "classes_", ()))
+        X, target, own = pd.DataFrame(X), self._targets(X, y), self.own
+        classes = len(getattr(self, "classes_", ()))
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
         if own.get("class_weight") is not None:
             weights = weights * compute_sample_weight(own.pop("class_weight"), y)
@@ -245,13 +251,15 @@ def _levels(ordered: Array) -> Array:
 def _directions(smoother: Smoother, fitted: Fitted, declared: Any, X: Any) -> dict[int, int]:
     """The clear directions, unless the user has declared others."""
     names = list(getattr(X, "columns", range(X.shape[1])))
-    pairs = (
-        declared.items()
-        if isinstance(declared, dict)
-        else zip(names, () if declared is None else declared, strict=False)
-    )
+    if declared is not None and not isinstance(declared, dict):
+        if len(declared) != len(names):
+            raise Code.BAD_SETTING(
+                f"`monotonic_cst` has {len(declared)} entries, and the model gets the columns "
+                f"{listing(names)}. Give it as a dict, by name."
+            )
+        declared = dict(zip(names, declared, strict=True))
     found = smoother.directions(fitted)
-    for name, sign in pairs:
+    for name, sign in (declared or {}).items():
         if name not in names or (sign and smoother.basis.shapes[names.index(name)] == CATEGORIES):
             raise Code.BAD_SETTING(f"`monotonic_cst` has {name!r}, which is no column of numbers.")
         found[names.index(name)] = int(sign)

@@ -51,8 +51,8 @@ def certify(
     sequential = STRATEGIES[problem.spec.strategy].sequential
     # A bound would not hold for a rule that was picked by how it did in the test.
     bounded = not sequential and len(rules) == 1
-    verdicts = [passed or test.passes(plan) for plan in problem.plans]
-    # Where the walks did not meet, a rule may pass alone. That certifies nothing.
+    # Where the walks did not meet, the test has picked the rule, and its passes certify nothing.
+    verdicts = [passed or (rule is rules[0] and test.passes(plan)) for plan in problem.plans]
     verdicts = verdicts if passed or not all(verdicts) else [False] * len(verdicts)
     pairs = zip(problem.plans, verdicts, strict=True)
     results = [_tested(problem, plan, test, verdict, bounded) for plan, verdict in pairs]

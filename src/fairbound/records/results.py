@@ -61,7 +61,10 @@ class VariableResult:
 
 @dataclass(frozen=True)
 class GroupCount:
-    """A group, with its rows in the whole table and among the safety rows."""
+    """A group, with its rows in the whole table and among the safety rows.
+
+    A measure may be tested on fewer of those: its `VariableResult` says how many.
+    """
 
     group: str
     rows: int

@@ -10,6 +10,7 @@ from fairbound.data.frames import take
 from fairbound.models.additive import Smoother
 from fairbound.models.basis import BANDS, CURVE, LINE, Basis
 from fairbound.models.directions import declared_directions
+from fairbound.models.encoding import TableEncoder
 from fairbound.models.scorecard import DIGITS, Additive, Boosted, Guide, Scorecard
 from fairbound.models.wrapping import is_linear, transform, unwrap
 from fairbound.tasks.sample import Sample
@@ -95,9 +96,11 @@ class Adjuster:
     def _find_directions(self, fitted: Any, some: Sample, scores: Array) -> None:
         """Find each direction, and the part of the score along it that points may cancel."""
         final, basis, smoother = self._final, self.basis, self._smoother
+        same = all(isinstance(step, TableEncoder) for step in unwrap(fitted)[0])
         if (
             isinstance(final, Additive)
             and final.basis_
+            and same
             and len(final.basis_.spans) == len(basis.spans)
         ):
             for index, sign in final.directions_.items():

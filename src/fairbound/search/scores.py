@@ -125,13 +125,18 @@ class _Search:
         self.adjuster: Any = family.adjuster
         self.groups = family.counted.problem.groups if self.adjuster else []
         self.reading, self.table = _cell_chances(family), _expected_table(cells, self.groups)
+        self._rows, self._adds = self.reading * cells.weights[cells.codes, None], self.table
+        if not cells.known.all():  # Who has an outcome seldom falls by chance.
+            kinds = cells.known, ~cells.known
+            self._rows = np.hstack([self._rows * kind[cells.codes, None] for kind in kinds])
+            self._adds = np.concatenate([_expected_table(cells, self.groups, k) for k in kinds])
         self.plain = self.table @ cells.objective_weights()
         # Counting is unbiased, and noisy on few rows; the model's expectation is the reverse.
         sizes = cells.constants[:, : cells.terms].mean(axis=0)
         trust = np.append(np.tile(_TRUSTED_ROWS / (_TRUSTED_ROWS + sizes), 3), [0] * cells.classes)
-        self._blend = np.concatenate([cells.table * (1 - trust), self.table * trust])
+        self._blend = np.concatenate([cells.table * (1 - trust), self._adds * trust])
         self._bands: dict[int, Array] = {}
-        self._rows = np.ascontiguousarray(self.reading * cells.weights[cells.codes, None])
+        self._rows = np.ascontiguousarray(self._rows)
         self._tables: list[Array] = []
         self._own = 1 if cells.classes == 2 else cells.classes
 
@@ -213,10 +218,8 @@ class _Search:
         """
         cells, shares = self.cells, np.linspace(0, 1, _CUTOFFS)
         swept = [self._swept(each.scores, 1, shares)[2][:, len(cells.counts) :] for each in scored]
-        changes, start = (
-            self.table[:, 1] - self.table[:, 0],
-            self._rows.sum(axis=0) @ self.table[:, 0],
-        )
+        changes = self._adds[:, 1] - self._adds[:, 0]
+        start = self._rows.sum(axis=0) @ self._adds[:, 0]
         sums = np.concatenate([start + tally.cumsum(axis=0) @ changes for tally in swept])
         owners = np.repeat(np.arange(len(swept)), list(map(len, swept)))
         moments = cells.moments(sums)
@@ -363,9 +366,9 @@ def _cell_chances(family: ScoreFamily) -> Array:
     return np.hstack([labels, (chances.clip(0, 1) * labels[:, None]).reshape(len(labels), -1)])
 
 
-def _expected_table(cells: Cells, groups: Sequence[Group]) -> Array:
-    """The sums of one row, laid out as `_cell_chances` are."""
-    by_label = cells.by_label()
+def _expected_table(cells: Cells, groups: Sequence[Group], among: Any = True) -> Array:
+    """The sums of one row `among` some cells, laid out as `_cell_chances` are."""
+    by_label = cells.by_label() * among
 
     def average(rows: Array) -> Array:
         return np.tensordot(rows / np.maximum(rows @ cells.weights, 1e-9)[:, None], cells.table, 1)

@@ -16,6 +16,8 @@ from fairbound.core.tree import Rate, Variable
 from fairbound.core.types import Array
 from fairbound.data.coding import code_values, combine, recode
 from fairbound.data.frames import as_column, row_count, to_pandas
+from fairbound.data.values.columns import MISSING
+from fairbound.data.values.text import FORMAT_1
 from fairbound.errors import Code
 from fairbound.language.groups import Profiles, as_number
 from fairbound.language.resolve import Resolver
@@ -47,6 +49,7 @@ class Classification(Task):
 
     def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
         codes, classes = _code_classes(y, "y", _MAKE_CLASSES, gaps=True)
+        _check_no_mark(classes, "y", [self.pos_label])
         if learnt and len(classes) < 2:
             message = f"`y` has only one class, {listing(classes)}. A classifier needs two."
             raise Code.BAD_VALUE(message)
@@ -86,6 +89,7 @@ class Classification(Task):
             outputs, every = chances_by_class(table, _completed(classes))
         else:
             every = _completed(classes or _implied(self.pos_label, score_label))
+        _check_no_mark(classes, "y_true", [self.pos_label, *(decided if hard else ())])
         task, codes = self._with(y, every), _onto(every, codes, classes or every)
         if hard or several:
             return Observed(task, codes, outputs)
@@ -207,4 +211,14 @@ def _check_same_labels(classes: list[Any], decided: list[Any]) -> None:
         raise Code.BAD_VALUE(
             f"`y_pred` has {listing(strangers, most=5)}, and the labels are {listing(classes)}. "
             f"Write decisions in the same labels. {_SAY_WHICH}"
+        )
+
+
+def _check_no_mark(classes: list[Any], name: str, meant: list[Any]) -> None:
+    """Beside two outcomes, "NA" would count as a third one, which is not the positive one."""
+    marks = [c for c in classes if str(c).strip().casefold() in MISSING and c not in meant]
+    if marks and len(classes) - len(marks) == 2 and not FORMAT_1.get():
+        raise Code.AMBIGUOUS(
+            f"`{name}` has {listing(marks)} beside two outcomes. If it stands for none, make it "
+            f"missing (for a file, `missing` {marks[0]!r}). If it is a class, rename it."
         )

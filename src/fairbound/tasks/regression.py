@@ -49,7 +49,8 @@ class Regression(Task):
         return np.ravel(predictions).astype(float)
 
     def filled(self, codes: Array) -> tuple[Array, Array]:
-        return np.nan_to_num(codes).clip(*self.limits), ~np.isnan(codes)
+        usual = float(np.clip(self.limits, -1, 1).mean())  # Not an end, where a measure may fail.
+        return np.nan_to_num(codes, nan=usual).clip(*self.limits), ~np.isnan(codes)
 
     def strata(self, codes: Array) -> Array:
         return np.zeros(len(codes), int)

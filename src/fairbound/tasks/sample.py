@@ -151,10 +151,11 @@ def _checked(name: str, measure: Measure, y: Array, X: Any, predictions: Array) 
         )
     # Values that depend on other rows are not independent, which would void the promise.
     for rows in (slice(1), slice(len(values) // 2, None)):
-        part = measure.function(y[rows], predictions[rows], None if X is None else take(X, rows))
+        labels = y[rows] if measure.reads_labels else y[rows][::-1]
+        part = measure.function(labels, predictions[rows], None if X is None else take(X, rows))
         if not np.allclose(part, values[rows]):
             raise refusal(
                 "gives a row another value when other rows are left out. Each value must come "
-                "from that row alone."
+                "from that row alone, and not from `y` if the measure has `reads_labels=False`."
             )
     return values
