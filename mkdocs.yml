@@ -31,6 +31,7 @@ nav:
       - guarantee.md
       - inequalities.md
       - models.md
+      - lending.md
       - no-solution.md
       - audits.md
       - report.md

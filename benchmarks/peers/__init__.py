@@ -21,6 +21,7 @@ INSTALLS = {
     ],
     "fair-seldonian": [[*SHARED, "fair-seldonian==3.1.0", "torch==2.13.0"]],
     "fairlearn": [[*SHARED, "fairlearn==0.15.0"]],
+    "oxonfair": [[*SHARED, "oxonfair==0.3", "pyarrow"]],
 }
 
 
@@ -45,9 +46,14 @@ def fit(peer, folder, rows, X_test, **settings):
     Returns its seconds, and its chances of a positive decision for X_test: None where it found
     no solution.
     """
+    return ask(peer, folder, (tuple(rows), X_test, settings))
+
+
+def ask(peer, folder, job):
+    """What a peer's driver makes of a job."""
     driver = [install(peer, folder), "-W", "ignore", "-m", f"peers.run_{peer.replace('-', '_')}"]
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "job").write_bytes(pickle.dumps((tuple(rows), X_test, settings)))
+        Path(scratch, "job").write_bytes(pickle.dumps(job))
         subprocess.run(driver, check=True, cwd=scratch, env=CHILD, stdout=subprocess.DEVNULL)
         return pickle.loads(Path(scratch, "result").read_bytes())
 

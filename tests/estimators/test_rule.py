@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from refusals import refused
 from scipy import sparse
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     HistGradientBoostingRegressor,
@@ -42,7 +43,18 @@ def boosting(library, **settings):
     return pytest.importorskip(library).__dict__[settings.pop("kind")](n_estimators=30, **settings)
 
 
+def reordered(name):
+    turn = make_column_transformer(("passthrough", ["hours", "other", "arrears"]))
+    turn.set_params(verbose_feature_names_out=False).set_output(transform="pandas")
+    return make_pipeline(turn, named_model(name, monotonic_cst={"arrears": 1}))
+
+
 MONOTONE = {
+    "reordered boosted": lambda: reordered("boosted"),
+    "reordered scorecard": lambda: reordered("scorecard"),
+    "lightgbm's alias": lambda: boosting(
+        "lightgbm", kind="LGBMClassifier", mc=[1, 0, 0], verbose=-1
+    ),
     "default": lambda: None,
     "scorecard": lambda: named_model("scorecard"),
     "default, declared": lambda: named_model("boosted", monotonic_cst={"arrears": 1}),
@@ -88,6 +100,16 @@ def test_more_arrears_never_lower_the_risk(name):
 def test_nor_a_predicted_number(estimator):
     model = SeldonianRegressor(estimator, "gap(Mean_Prediction, g) <= 0.12", y_range=(-2, 4))
     assert_rises(model.fit(X, RISK.clip(-2, 4)).predict)
+
+
+@pytest.mark.parametrize(
+    ("name", "signs", "y"),
+    [("boosted", [1, 0, 0, 0], Y), ("scorecard", {"arrears": 1}, np.digitize(RISK, [0, 1]))],
+)
+def test_directions_that_could_not_be_kept_are_refused(name, signs, y):
+    model = SeldonianClassifier(named_model(name, monotonic_cst=signs), "gap(ERR, g) <= 0.2")
+    with refused("bad-setting", "monotonic_cst"):
+        model.fit(X, y)
 
 
 def test_the_gradient_method_refuses_a_monotone_model():

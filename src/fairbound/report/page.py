@@ -2,6 +2,7 @@
 
 import base64
 import html
+import html
 import io
 import re
 from dataclasses import dataclass, replace
@@ -129,6 +130,7 @@ def _environment() -> Any:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.filters |= {
+        "coded": lambda text: re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text)),
         "number": number,
         "whole": "{:,}".format,
         "sentence": lambda text: text[:1].upper() + text[1:],

@@ -32,7 +32,7 @@ def draw_frontier(table: pd.DataFrame, objective: str, constraint: str, limit: f
     axes.axvline(limit, color="black", linewidth=1, label="Your limit")
     for rows, face, label in (
         (likely, "#0072b2", "Likely to certify"),
-        (~likely, "none", "Unlikely"),
+        (~likely, "none", "Unlikely, or not tested"),
     ):
         axes.scatter(
             table.disparity[rows],
