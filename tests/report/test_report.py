@@ -248,7 +248,10 @@ def test_a_forecast_is_drawn_and_keeps_its_words():
     forecast = tree().forecast(X, y)
     page = make_report(forecast).html
     assert "not a certificate" in page and "<img" in page
-    assert all(" ".join(part.split()) in text(page) for part in str(forecast).split("\n\n")[1:])
+    assert all(
+        " ".join(part.split()) in text(page.replace("<code>", "`").replace("</code>", "`"))
+        for part in str(forecast).split("\n\n")[1:]
+    )
 
 
 def test_in_a_browser_names_stay_text_and_nothing_is_fetched(tmp_path):

@@ -2,7 +2,6 @@
 
 import base64
 import html
-import html
 import io
 import re
 from dataclasses import dataclass, replace
