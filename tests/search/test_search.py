@@ -72,15 +72,16 @@ def test_the_predicted_margin_is_the_tests_own(constraint, safety_test):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_the_leaf_search_is_as_good_as_trying_every_labelling_in_order(seed):
+@pytest.mark.parametrize(("count", "slack"), [(12, 0.01), (14, 0.02)])
+def test_the_leaf_search_comes_near_trying_every_labelling_in_order(seed, count, slack):
     X, y = table(40_000, seed=seed)
-    tree = DecisionTreeClassifier(max_leaf_nodes=12)
+    tree = DecisionTreeClassifier(max_leaf_nodes=count)
     split, family, goal = prepared(tree, PARITY, X, y, strategy="doubled")
     training = split.training
     cells, leaves = Cells(training, goal.predictor), family.reader.read(training.X)
     items = np.array([cells.table[cells.codes[leaves == leaf]].sum(axis=0) for leaf in set(leaves)])
-    labellings = np.array(list(itertools.product((0, 1), repeat=12)))
-    moments = cells.moments(items[np.arange(12), labellings].sum(axis=1))
+    labellings = np.array(list(itertools.product((0, 1), repeat=count)))
+    moments = cells.moments(items[np.arange(count), labellings].sum(axis=1))
     feasible = goal.predictor.lowest(goal.predict(moments, cells.rows).z_score) >= 0
     rates, sizes = (
         pd.Series(training.y).groupby(leaves).agg(["mean", "size"]).loc[[*set(leaves)]].T.values
@@ -89,7 +90,7 @@ def test_the_leaf_search_is_as_good_as_trying_every_labelling_in_order(seed):
     feasible &= keeps_order(labellings @ by_band, by_band.sum(axis=0))
     best = goal.predictor.objective_values(moments.mean)[feasible].min()
     [candidate] = family.propose(goal).candidates
-    assert (candidate.rule.decide(leaves) != training.y).mean() == pytest.approx(best, abs=0.01)
+    assert (candidate.rule.decide(leaves) != training.y).mean() == pytest.approx(best, abs=slack)
 
 
 @pytest.mark.parametrize("randomized", [False, True])

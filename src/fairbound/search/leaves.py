@@ -21,6 +21,7 @@ from fairbound.tasks.sample import Sample
 
 _LEVELS = (-1.5, 0.0, 1.5, 3.0, 6.0)
 _CORE = 7  # Leaves whose decisions are tried in every combination.
+_FEW = 12  # With no more leaves, each one matters much, and all are in the core.
 _CUTOFFS = 64
 
 
@@ -50,7 +51,9 @@ class LeafFamily:
         levels = _LEVELS if goal.strategy.sequential else (0.0, 0.0, 0.0, 0.2)
         plain, *path = follow_path(search.items, cells, goal, levels, search.sums)
         pools = search.pools([plain, *path], randomized=goal.randomized)
-        if not all(search.in_order(step.chances[None])[0] for step in path):
+        if len(tuned) <= _FEW:
+            pools.append(search.core(plain, _FEW))
+        elif not all(search.in_order(step.chances[None])[0] for step in path):
             # Start again, with the best and the worst leaves held to their plain decisions.
             held = search.holding(plain)
             again = follow_path(held.items, cells, goal, levels, held.sums)
@@ -115,13 +118,15 @@ class _Search:
         step = second.chances - first.chances
         return self._pool(sums, first.chances + shares[:, None, None] * step)
 
-    def core(self, solution: Solution) -> Pool:
+    def core(self, solution: Solution, size: int = _CORE) -> Pool:
         """Solve the integer programme on its core: the leaves closest to a tie, in every way."""
         costs = self.items @ solution.weights
         order = np.argsort(costs - 1e-9 * np.abs(costs).max() * solution.chances, axis=1)
         best, second = order[:, 0], order[:, 1]
         every = np.arange(len(costs))
-        core = np.argsort((costs[every, second] - costs[every, best]) / self.sizes**0.5)[:_CORE]
+        lead = (costs[every, second] - costs[every, best]) / self.sizes**0.5
+        core = np.argsort(lead if self.held is None else np.where(self.held < 0, lead, np.inf))
+        core = core[:size]
         return self._switching(best, second, core, _subsets(len(core)))
 
     def sweep(self, solution: Solution) -> Pool:
