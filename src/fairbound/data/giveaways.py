@@ -21,8 +21,9 @@ def gives_away(column: "pd.Series[Any]", groups: Sequence[Array]) -> bool:
     codes, values = factorize(column)
     ways = [(codes + 1, _MATERIAL)]
     if column.dtype.kind in "iuf" and len(values) > _BANDS:
-        ranks = column.rank(pct=True).to_numpy(float, na_value=0.0)
-        ways.append((np.ceil(_BANDS * ranks).astype(int), _NEARLY_ALL))
+        order, sizes = np.argsort(values), np.bincount(codes + 1)[1:]
+        ranks = (sizes[order].cumsum() - (sizes[order] - 1) / 2)[order.argsort()] / sizes.sum()
+        ways.append((np.append(np.ceil(_BANDS * ranks), 0).astype(int)[codes], _NEARLY_ALL))
     return any(
         _stated(codes, group) + _stated(codes, ~group) >= share * len(codes)
         for codes, share in ways
@@ -33,8 +34,9 @@ def gives_away(column: "pd.Series[Any]", groups: Sequence[Array]) -> bool:
 def _stated(codes: Array, inside: Array) -> int:
     """How many rows their value puts inside. Each is judged by the others that have that value."""
     wrong = min(1 - _SURE, (1 - inside.mean()) / 20)  # A group that nearly all are in is no news.
-    others, outside = np.bincount(codes)[codes] - 1, np.bincount(codes, ~inside)[codes] - ~inside
-    stated = (others >= _FEWEST) & (outside <= wrong * others)
-    count, misses = np.count_nonzero(stated), np.count_nonzero(stated & ~inside)
+    sizes, outside = np.bincount(codes), np.bincount(codes, ~inside).astype(int)
+    most = np.where(sizes > _FEWEST, wrong * (sizes - 1), -np.inf)
+    misses = outside @ (outside - 1 <= most)
+    count = misses + (sizes - outside) @ (outside <= most)
     sure = misses <= 1.5 * wrong * count and bdtr(misses, max(count, 1), 5 * wrong) < _CHANCE
     return int(count) if sure else 0

@@ -118,7 +118,7 @@ class _Sample:
     def _by_column(self, name: Any) -> str | None:
         """What a column's repeats agree on, and rows with the next value up do not."""
         codes = self.columns[name]
-        order = np.argsort(codes, kind="stable")
+        order = _sorted(codes)
         order = order[np.bincount(codes)[codes[order]] < len(codes) / 15]  # Not 0, or "none".
         same = codes[order[1:]] == codes[order[:-1]]
         pairs, near = ((order[1:][kept], order[:-1][kept]) for kept in (same, ~same))
@@ -184,9 +184,14 @@ def _joined(columns: list[Array], seed: int = 0) -> Any:
     return sum(rng.integers(2**64, size=c.max() + 2, dtype=np.uint64)[c] for c in columns)
 
 
+def _sorted(keys: Array) -> Array:
+    """A stable order. Small codes sort several times faster in a small type."""
+    return np.argsort(keys.astype(np.int16) if keys.max(initial=0) < 2**15 else keys, kind="stable")
+
+
 def _pairs(keys: Any) -> tuple[Array, Array]:
     """Each row whose key has come before, and the last row that had it."""
-    order = np.argsort(keys, kind="stable")
+    order = _sorted(keys)
     same = keys[order[1:]] == keys[order[:-1]]
     return order[1:][same], order[:-1][same]
 

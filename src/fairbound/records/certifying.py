@@ -62,6 +62,8 @@ def certify(
     changed = saved.changed if saved else share_changed(held_out, rule, plain)
     doubts = flags(held_out, test.evidence.outputs.values, performance, plain)
     notes = *(doubts if passed else ()), *_method_notes(problem, split.table.columns, changed)
+    if saved and changed is None:  # Format 1 has no share, and its note on the groups stands.
+        notes = saved.notes
     return rule, _of_fit(split, results, performance=performance, notes=notes, changed=changed)
 
 

@@ -2,19 +2,25 @@
 
 import bisect
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr
 
+from fairbound.core.auditing import counted_evidence
 from fairbound.core.evidence import Evidence, Outputs, Rows
+from fairbound.core.plan import Plan
+from fairbound.core.safety import SafetyTest
 from fairbound.core.tree import Group
 from fairbound.core.types import Array
-from fairbound.search.margins import MarginPredictor, Moments, term_values
+from fairbound.core.walk import Rule
+from fairbound.search.margins import MarginPredictor, Moments
+from fairbound.tasks.problem import Problem
 
 LIKELY = 0.9  # The chance from which a pass is called likely.
-_DRAWS = 2000
+_DRAWS, _RETESTS = 2000, 40
 _MOST_VALUES = 2_000_000  # Checks times draws, so that memory stays flat with many groups.
 
 
@@ -41,33 +47,30 @@ def check_noise(predictor: MarginPredictor, moments: Moments, draws: int) -> Arr
 
 
 def resampled_chance(
-    predictor: MarginPredictor, rows: Rows, decisions: Array, tested: int
+    problem: Problem, plans: Sequence[Plan], rows: Rows, rule: Rule, decisions: Array, tested: int
 ) -> float:
-    """How often hard decisions pass on `tested` rows that are drawn from these.
+    """How often hard decisions pass the test itself, on `tested` rows that are drawn from these.
 
     Where a handful of rows decide the outcome, the margin moves with their count, and no normal
     approximation holds.
     """
-    known = [] if rows.known is None else [rows.known]
-    table = np.column_stack([rows.profiles, rows.labels, decisions, *known])
-    shape = table.max(axis=0) + 1
-    _, first, counts = np.unique(
-        np.ravel_multi_index(tuple(table.T), shape), return_index=True, return_counts=True
+    [cells, *_] = counted_evidence(rows, decisions, None)
+    kinds, rng = cells.rows, np.random.default_rng(0)
+    assert kinds.counts is not None
+    rates = kinds.counts / kinds.size * (problem.shares.of(kinds) if problem.shares else 1.0)
+    outputs = Outputs(cells.outputs.values, rule.output_range)
+
+    def passes(counts: Array) -> bool:
+        found = np.flatnonzero(counts)
+        drawn = replace(kinds.take(found), counts=counts[found])
+        test = SafetyTest(
+            Evidence(drawn, replace(outputs, values=outputs.values[found])), problem.spec.bound
+        )
+        return all(map(test.passes, plans))
+
+    return float(
+        np.mean([passes(counts) for counts in rng.poisson(tested * rates, (_RETESTS, len(rates)))])
     )
-    cells = Evidence(replace(rows.take(first), counts=counts), Outputs(decisions[first]))
-    draws = max(1, min(_DRAWS // 4, _MOST_VALUES // max(len(first), len(predictor.checks))))
-    drawn = np.random.default_rng(0).multinomial(tested, counts / counts.sum(), draws)
-    size, total, squares = np.transpose(
-        [
-            drawn[:, cells.find(term.rows)] @ term_values(cells, term)[:, None] ** np.arange(3)
-            for term in predictor.terms
-        ],
-        (2, 0, 1),
-    )
-    mean, square = total / np.maximum(size, 1), squares / np.maximum(size, 1)
-    moments = Moments(mean, np.maximum(square - mean**2, 0), size / tested)
-    prediction = predictor.predict(moments, rows=tested, seen=np.inf)
-    return float((predictor.lowest(-prediction.value - prediction.margin) > 0).mean())
 
 
 _FACTORS = np.geomspace(1.1, 1e4, 127)

@@ -30,7 +30,7 @@ from fairbound.words import counted, finite
 
 _MOST_CURVES = 9
 _FEW_ROWS = 30
-_HANDFUL = 10
+_HANDFUL, _MOST_RETESTED = 15, 12  # Rows of a set; and checks.
 _RULED_OUT = 0.01  # Under this chance, what a pass would be worth is not forecast.
 
 
@@ -85,7 +85,7 @@ class _Forecaster:
         # Candidates are much alike, so the test gets past one about as often as that one passes.
         z_scores = np.minimum.accumulate([c.z_score for c in candidates])
         reached = ndtr(z_scores - self.rehearsal.optimism)
-        resampled = self._nearly_constant_chance(proposal, goal) if growth == 1 else None
+        resampled = self._nearly_constant_chance(proposal, goal, plans) if growth == 1 else None
         if resampled is not None:
             chance = resampled
         elif chance is None:
@@ -104,19 +104,24 @@ class _Forecaster:
         objective = float(np.average(objectives, weights=returned))
         return Scenario(rows, chance, self._realistic(objective) if chance >= _RULED_OUT else None)
 
-    def _nearly_constant_chance(self, proposal: Proposal, goal: Goal) -> float | None:
-        """The chance of a rule that sets only a handful of rows apart; None for any other.
+    def _nearly_constant_chance(
+        self, proposal: Proposal, goal: Goal, plans: Sequence[Plan]
+    ) -> float | None:
+        """The chance of a rule that sets only a handful of any set apart; None for any other.
 
         Such a rule hangs on single rows, so the rehearsal's folds would not choose its like.
         """
         if proposal.back.checks or self.problem.task.measures or not self.problem.task.classes:
             return None
+        if len(goal.predictor.checks) > _MOST_RETESTED or self.problem.spec.bound.ordered:
+            return None
         reader, [rule] = trim(proposal.reader, [proposal.candidates[0].rule])
         if (decisions := rule.decide(reader.read(self._some.X))).dtype.kind == "f":
             return None
-        if len(decisions) - np.bincount(decisions).max() > _HANDFUL:
+        rows, apart = self._some.rows, decisions != np.bincount(decisions).argmax()
+        if max(apart[rows.find(found.widest)].sum() for found in self.problem.sets) > _HANDFUL:
             return None
-        return resampled_chance(goal.predictor, self._some.rows, decisions, goal.safety_size)
+        return resampled_chance(self.problem, plans, rows, rule, decisions, goal.safety_size)
 
     def _realistic(self, objective: float) -> float | None:
         """Correct a predicted objective as the plain model's, by the share of its lead it keeps."""
