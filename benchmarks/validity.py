@@ -15,6 +15,8 @@ from validation.fits import FITS
 from validation.running import DELTA, most_errors, run
 from validation.units import UNITS
 
+from fairbound.checks import as_tuple
+
 RIGOROUS = ("auto", "gaffke", "betting", "bernstein", "hoeffding", "bound")
 OTHERS = ("t-test", "returned")
 FAULT_TRIALS = 200  # Faults err so often that this many show them.
@@ -61,7 +63,8 @@ class Benchmark:
             row(name, claim, f"{case.rows:,}", *(rates[key] for key in columns))
         header("Whole fit", "Constraint", "Rows", "Returned", "Returned and broken")
         for name, rates in self.count(FITS, self.trials):
-            claim = f"`{FITS[name].model.constraints}`".replace("|", "\\|")
+            texts = as_tuple(FITS[name].model.constraints)
+            claim = ", ".join(f"`{text}`" for text in texts).replace("|", "\\|")
             row(name, claim, f"{FITS[name].rows:,}", rates["returned"], rates["auto"])
         header("People with several rows", "Constraint", "People", "Certified", "Wrongly")
         for name, rates in self.count(UNITS, self.trials):

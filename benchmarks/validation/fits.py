@@ -178,13 +178,13 @@ FITS = {
         sort_by=("region",),
     ),
     "fit: thinned sets": Fit(
-        Lowest(FULL_TREE, "PR(0) - PR(1) <= 0.4999"),
+        Lowest(FULL_TREE, "PR(0) - PR(1) <= 0.4999", allow=["x0"]),
         SKEWED,
         lambda p, d: np.subtract(*by_group(p, d)) > 0.4999,
         3000,
     ),
     "fit: thinned, overlapping sets": Fit(
-        Lowest(FULL_TREE, "PR - PR(1) <= 0.4499"),
+        Lowest(FULL_TREE, "PR - PR(1) <= 0.4499", allow=["x0"]),
         SKEWED,
         lambda p, d: mean(p, d) - mean(p, d, p.g == 1) > 0.4499,
         5000,
