@@ -1,5 +1,6 @@
 """Certify fixed predictions, whatever system made them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -164,7 +165,7 @@ def _one_row_each(
     sample: Sample, outputs: Array, data: Dataset, units: Array
 ) -> tuple[Sample, Array]:
     spec, rows = sample.problem.spec, sample.rows
-    labels = rows.labels if rows.known is None else np.where(rows.known, rows.labels, -np.e)
+    labels = rows.labels if rows.known is None else np.where(rows.known, rows.labels, -math.e)
     table = np.column_stack([rows.profiles, labels, outputs, *sample.own(outputs).values()])
     picked, predictable = audited_rows(table, units, spec.seed)
     if predictable and spec.random_state == 0:  # So simple a table cannot seed a real draw.
