@@ -76,7 +76,7 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
     """
     given = any(part is not None for part in (X, y, *roles.values()))
     if isinstance(subject, Forecast):
-        return _render("forecast.html", **_about_forecast(subject))
+        return render("forecast.html", **_about_forecast(subject))
     about: dict[str, Any] = dict.fromkeys(
         ("steps", "tree", "proxies", "adjustments", "scorecard", "cutoff")
     )
@@ -91,7 +91,7 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
         message = "The table `X` is of use only with a fitted model. Pass that, or no table."
         raise Code.CONFLICTING_SETTINGS(message)
     about |= {"certificate": subject, "panels": scales.panels(subject), "has_table": given}
-    return _render("certificate.html", **about)
+    return render("certificate.html", **about)
 
 
 def _about_forecast(forecast: Forecast) -> dict[str, Any]:
@@ -111,7 +111,7 @@ def _about_forecast(forecast: Forecast) -> dict[str, Any]:
     }
 
 
-def _render(template: str, **facts: Any) -> Report:
+def render(template: str, **facts: Any) -> Report:
     return Report(_environment().get_template(template).render(facts))
 
 

@@ -1,0 +1,149 @@
+"""The one intake of fixed predictions, for an audit, a group table or a monitor."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fairbound.core.auditing import audited_rows, counted_evidence, shuffled_evidence
+from fairbound.core.evidence import Evidence, Outputs, Seed
+from fairbound.core.types import Array
+from fairbound.data.coding import in_own_precision
+from fairbound.data.dataset import Dataset
+from fairbound.data.frames import as_column, row_count, take
+from fairbound.data.repeats import check_repeats
+from fairbound.errors import Code
+from fairbound.language.syntax import error_at
+from fairbound.tasks.sample import Sample, make_sample
+from fairbound.tasks.spec import Spec
+
+_SEEN = 0.25  # How often one decision must have an outcome, beside the one that most often has.
+_MOST_IN_ORDER = 20_000_000
+
+
+@dataclass(frozen=True)
+class Audited:
+    """Coded rows, one for each unit, with their outputs and how many people each stands for."""
+
+    sample: Sample
+    outputs: Array
+    counts: Array | None
+    notes: tuple[str, ...]
+    countable: bool  # Whether the outputs are hard decisions, judged by built-in measures.
+
+    def evidence(self) -> list[Evidence]:
+        """The rows under one shuffle or, if that is in doubt, many."""
+        if self.countable:
+            return counted_evidence(self.sample.rows, self.outputs, self.counts)
+        outputs = Outputs(self.outputs, own=self.sample.own(self.outputs))
+        return shuffled_evidence(self.sample.rows, outputs)
+
+
+def observe(
+    spec: Spec,
+    y_true: ArrayLike | None,
+    y_pred: ArrayLike,
+    *,
+    sensitive_features: Any = None,
+    threshold: float | None = None,
+    score_label: Any = None,
+    X: Any = None,
+    counts: ArrayLike | None = None,
+    units: Any = None,
+) -> Audited:
+    """Check and code the arguments that `audit` describes."""
+    for statement, reference in spec.label_readers() if y_true is None else ():
+        message = f"{reference.name} needs the true labels. Give `y_true`."
+        raise error_at("missing-setting", statement.text, reference.at, message)
+    beside = {"y_pred": y_pred, "counts": counts}
+    data = Dataset.of(X, y_true, sensitive_features=sensitive_features, units=units, beside=beside)
+    data = data.with_groups(spec.columns)
+    repeats = None if counts is None else _check_counts(counts, spec)
+    if repeats is not None and not repeats.all():  # Such a row stands for no one.
+        kept = np.flatnonzero(repeats)
+        data, repeats, y_pred = data.take(kept), repeats[kept], as_column(y_pred, "y_pred")
+        y_pred = y_pred.iloc[kept]
+    if not row_count(y_pred):
+        raise Code.BAD_SHAPE("There are no rows to audit.", "y_pred")
+
+    task, labels, outputs, notes = spec.target.observe(data.y, y_pred, threshold, score_label)
+    countable = outputs.dtype.kind != "f" and not task.measures
+    if repeats is not None and not countable:
+        message = "`counts` works with hard class decisions and the built-in measures only."
+        raise Code.CONFLICTING_SETTINGS(message)
+    sample = make_sample(spec, data, task, labels, repeats)
+    spec.check_meaning(task.classes)
+    _check_outcomes_are_seen(sample, outputs, repeats)
+    if isinstance(data.units, str):
+        if data.X is None:
+            raise Code.MISSING_SETTING("`units='check'` needs the people's columns, as `X`.")
+        check_repeats(
+            data.X, outputs if outputs.ndim == 1 else sample.rows.labels, data.sensitive, None
+        )
+    if (owners := data.unit_codes()) is not None:
+        if repeats is not None:
+            raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")
+        sample, outputs = _one_row_each(sample, outputs, data, owners)
+    return Audited(sample, outputs, repeats, notes, countable)
+
+
+def _one_row_each(
+    sample: Sample, outputs: Array, data: Dataset, units: Array
+) -> tuple[Sample, Array]:
+    spec, rows = sample.problem.spec, sample.rows
+    labels = rows.labels if rows.known is None else np.where(rows.known, rows.labels, -math.e)
+    table = np.column_stack([rows.profiles, labels, outputs, *sample.own(outputs).values()])
+    picked, predictable = audited_rows(table, units, spec.seed)
+    if predictable and spec.random_state == 0:  # So simple a table cannot seed a real draw.
+        spec = replace(spec, random_state=None)
+        picked = audited_rows(table, units, spec.seed)[0]
+    problem = replace(sample.problem, spec=spec).with_units(data.units, units)
+    rows = replace(rows.take(picked), seed=Seed(spec.seed, rows.seed.fingerprint))
+    whole = None if sample.whole is None else take(sample.whole, picked)
+    return Sample(problem, None, rows, whole), outputs[picked]
+
+
+def _check_outcomes_are_seen(sample: Sample, outputs: Array, counts: Array | None) -> None:
+    """Refuse a measure that needs the outcomes of a decision that seldom has one, as a decline."""
+    rows, task = sample.rows, sample.problem.task
+    if rows.known is None or not task.classes:
+        return
+    chances = outputs if outputs.ndim == 2 else np.eye(len(task.classes))[outputs]
+    chances, every = (
+        chances if counts is None else chances * counts[:, None],
+        np.arange(len(task.classes)),
+    )
+    variables = (v for constraint in sample.problem.constraints for v in constraint.variables)
+    for variable in (v for v in variables if v.rows.labelled):
+        inside = variable.rows.group.mask[rows.profiles]
+        decided, seen = inside @ chances, (inside & rows.known) @ chances
+        due = decided * (seen / np.maximum(decided, 1)).max()
+        short = (seen < _SEEN * due) & (due >= 5 + 3 * seen)
+        if variable.rows.depends_on_decisions and variable.rows.scope:
+            short &= variable.rows.scope.holds(every, every) & (seen == 0)
+        if short.any():
+            raise Code.MISSING_VALUE(
+                f"{variable.text} needs the outcomes of those decided as "
+                f"{task.words(int(short.argmax()))}, and `y_true` has few or none. Use measures of "
+                "decisions alone, such as PR, or of the other decision's outcomes, such as PPV."
+            )
+        if len(recorded := np.unique(rows.labels[rows.known])) == 1:
+            raise Code.AMBIGUOUS(
+                f"`y_true` is either {task.words(recorded[0])} or missing. If a blank stands for "
+                "the other outcome, fill it in."
+            )
+
+
+def _check_counts(counts: ArrayLike, spec: Spec) -> Array:
+    repeats = in_own_precision(as_column(counts, "counts")).astype(float)
+    if not ((repeats >= 0) & (repeats == repeats.round())).all() or repeats.sum() >= 1e9:
+        message = "`counts` must be whole numbers of rows, from 0, and under a billion in all."
+        raise Code.BAD_VALUE(message)
+    if spec.bound.ordered and repeats.sum() > _MOST_IN_ORDER:
+        raise Code.PAST_LIMIT(
+            f"`inequality={spec.inequality!r}` needs every row in memory, and takes at most "
+            f"{_MOST_IN_ORDER:,} counted rows. Use the default."
+        )
+    return repeats.astype(np.int64)
