@@ -13,22 +13,14 @@ import pandas as pd
 
 from fairbound import Code, InputError, Recipe, Spec
 from fairbound.checks import check_choice, check_keys
-from fairbound.experiments.learners import name_learners
-from fairbound.experiments.plotting import check_plot, plot_experiment
+from fairbound.experiments.learners import make_learners
+from fairbound.experiments.plotting import PlotOptions, plot_experiment
 from fairbound.experiments.results import TRIALS, read_trials
 from fairbound.experiments.running import run_experiment
 from fairbound.experiments.schedule import JOURNAL
 from fairbound.tables import Dialect, atomic_path, check_output
 
 _KEY_OF = {"pos_label": "positive", "safety": "held_out", "random_state": "seed", "y": "target"}
-
-
-class _Plot(msgspec.Struct, forbid_unknown_fields=True):
-    title: str | None = None
-    labels: dict[str, str] = {}
-    order: list[str] = []
-    unsolved: str = "fallback"
-    violations: str = "pool"
 
 
 class _Config(msgspec.Struct):
@@ -44,7 +36,7 @@ class _Config(msgspec.Struct):
     dialect: dict[str, Any] = {}
     held_out: float | str = 0.33
     out: str = "results"
-    plot: _Plot = msgspec.field(default_factory=_Plot)
+    plot: PlotOptions = msgspec.field(default_factory=PlotOptions)
 
 
 def run_config(
@@ -103,12 +95,9 @@ def run_config(
             message = f"{str(file)!r} lacks the key {missing[1]!r}. Add it."
             raise Code.MISSING_SETTING(message, missing[1]) from None
         raise Code.UNREADABLE_FILE(message.replace("`", "'")) from None
-    out, plot = file.parent / config.out, msgspec.structs.asdict(config.plot)
+    out, named = file.parent / config.out, (config.data, config.metadata, config.held_out)
     figures = [out / f"figure.{suffix}" for suffix in dict.fromkeys(suffixes)]
-    named = (
-        name for name in (config.data, config.metadata, config.held_out) if isinstance(name, str)
-    )
-    inputs = [file, *(file.parent / name for name in named)]
+    inputs = [file, *(file.parent / name for name in named if isinstance(name, str))]
     for output in (out / TRIALS, out / JOURNAL, *figures) if out.is_dir() else ():
         check_output(output, inputs)
     try:
@@ -117,7 +106,7 @@ def run_config(
     except InputError as error:  # Name the file's keys, where the library names its parameters.
         message = re.sub(r"`(\w+)([^`]*)`", lambda m: _KEY_OF.get(m[1], m[1]) + m[2], str(error))
         raise type(error)(error.code, message, error.parameter) from None
-    figure = plot_experiment(trials, **plot)
+    figure = plot_experiment(trials, **msgspec.structs.asdict(config.plot))
     for target in figures:
         with atomic_path(target) as temporary:
             figure.savefig(temporary)
@@ -131,10 +120,8 @@ def _run(config: _Config, keys: dict[str, Any], folder: Path, run: dict[str, Any
     arguments = {"models", "baselines", "fractions", "trials", "performance", "seed"}
     check_keys(passed, {*config.__struct_fields__, *settings, *arguments})
     check_keys(config.dialect, [field.name for field in fields(Dialect)])
-    shared = {key: value for key, value in passed.items() if key in settings}
-    spec = Spec(
-        constraints=config.constraints, pos_label=config.positive, drop=config.drop, **shared
-    )
+    shared = {key: keys[key] for key in keys.keys() & settings}
+    spec = Spec(pos_label=config.positive, **shared)
     try:
         dialect = msgspec.convert(config.dialect, Dialect)
     except msgspec.ValidationError as error:
@@ -145,8 +132,8 @@ def _run(config: _Config, keys: dict[str, Any], folder: Path, run: dict[str, Any
     data = Recipe.of(spec, dialect=dialect, **roles).read(folder / config.data, safety=apart)
 
     # A misspelt name should not wait for the end of a long run.
-    learners = name_learners(passed.get("models", "logistic"), passed.get("baselines", ()))
-    known = [*learners, *config.constraints, passed.get("performance", spec.target.performance)]
-    check_plot(known, **msgspec.structs.asdict(config.plot))
+    learners = make_learners(keys.get("models", "logistic"), keys.get("baselines", ()), spec)
+    measure = keys.get("performance", spec.target.performance)
+    config.plot.check([*learners, *config.constraints, measure])
     run["held_out"] = config.held_out if apart is None else data.safety_rows
     return run_experiment(data, constraints=config.constraints, **passed, **data.settings, **run)

@@ -1,20 +1,17 @@
 """Fairlearn's ExponentiatedGradient as a baseline: it aims at the constraint, with no test."""
 
-from __future__ import annotations
-
-from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbound import Code, Population, named_model, seeded
 from fairbound.checks import check_keys
-from fairbound.experiments.draw import Draw
+from fairbound.experiments.study import Study
+from fairbound.words import versions
 
 _BOUNDS = ("difference_bound", "ratio_bound")
-_SETTINGS = (*_BOUNDS, "eps", "max_iter", "nu", "eta0")
 _MOMENTS = {
     "DemographicParity": {"PR", "NR"},
     "TruePositiveRateParity": {"TPR", "FNR"},
@@ -24,53 +21,43 @@ _MOMENTS = {
 }
 
 
-@dataclass(frozen=True)
 class Reduction:
-    """A random mixture of logistic regressions."""
+    """A learner of a random mixture of logistic regressions."""
 
-    settings: dict[str, Any]
-    library: Any  # Here so that a new version of Fairlearn changes the trials' keys.
-    reads_constraint: ClassVar[bool] = True
-
-    @classmethod
-    def of(cls, settings: dict[str, Any]) -> Reduction:
+    def __init__(self, settings: dict[str, Any]) -> None:
         if not find_spec("fairlearn"):
-            raise Code.NOT_AVAILABLE(
-                "Fairlearn is not installed. Run: pip install 'fairbound[fairlearn]'"
-            )
-        from fairlearn.reductions import ExponentiatedGradient
+            message = "Fairlearn is not installed. Run: pip install 'fairbound[fairlearn]'"
+            raise Code.NOT_AVAILABLE(message)
+        check_keys(settings, (*_BOUNDS, "eps", "max_iter", "nu", "eta0"))
+        self.bound = {key: settings.pop(key) for key in _BOUNDS if key in settings}
+        self.settings, self.versions = settings, versions("fairlearn")  # Both enter a trial's key.
 
-        check_keys(settings, _SETTINGS)
-        return cls(settings, ExponentiatedGradient)
+    def check(self, study: Study, index: int) -> None:
+        _translate(study.pool.constraints[index], study.pool)
 
-    def predict(self, draw: Draw) -> pd.DataFrame:
+    def predict(self, study: Study, index: int, drawn: Any, seed: int) -> pd.DataFrame:
         from fairlearn import reductions
 
-        name, bound = translate(draw.constraint, draw.pool)
-        settings = dict(self.settings)
-        given = {key: settings.pop(key) for key in _BOUNDS if key in settings}
-        masks = np.array([variable.rows.group.mask for variable in draw.constraint.variables])
-        groups = np.unique(masks.T, axis=0, return_inverse=True)[1].ravel()[
-            draw.pool.profiles[draw.positions]
-        ]
-        positive = next((v.classes[0] for v in draw.constraint.variables if v.classes), 1)
-        y = (draw.pool.codes[draw.positions] == positive).astype(int)
-        pipeline = seeded(named_model("logistic"), draw.seed)
-        encoder = pipeline[:-1]
-        X = encoder.fit_transform(draw.select(draw.data.X), y)
-        model = self.library(
-            pipeline[-1], getattr(reductions, name)(**(given or bound)), **settings
+        pool, variables = study.pool, study.pool.constraints[index].variables
+        name, bound = _translate(pool.constraints[index], pool)
+        masks = np.array([variable.rows.group.mask for variable in variables])
+        groups = np.unique(masks.T, axis=0, return_inverse=True)[1].ravel()[pool.profiles[drawn]]
+        positive = next((v.classes[0] for v in variables if v.classes), 1)
+        y, logistic = (
+            (pool.codes[drawn] == positive).astype(int),
+            seeded(named_model("logistic"), seed),
         )
-        mixture = model.fit(X, y, sensitive_features=groups)
-        X = encoder.transform(draw.select(draw.everyone))
-        weights = mixture.weights_[mixture.weights_ > 0]
-        chance = sum(w * mixture.predictors_[i].predict(X) for i, w in weights.items())
-        chance = np.clip(chance, 0, 1)
-        labels = draw.pool.task.decode(np.array([1 - positive, positive]))
-        return pd.DataFrame(np.column_stack([1 - chance, chance]), columns=labels)
+        X = logistic[:-1].fit_transform(study.select(pool.data.take(drawn).X), y)
+        moment = getattr(reductions, name)(**(self.bound or bound))
+        mixture = reductions.ExponentiatedGradient(logistic[-1], moment, **self.settings)
+        weights = mixture.fit(X, y, sensitive_features=groups).weights_
+        X = logistic[:-1].transform(study.select(study.data.X))
+        votes = (w * mixture.predictors_[i].predict(X) for i, w in weights.items() if w > 0)
+        chance, labels = np.clip(sum(votes), 0, 1), np.array([1 - positive, positive])
+        return pd.DataFrame(np.column_stack([1 - chance, chance]), columns=pool.task.decode(labels))
 
 
-def translate(constraint: Any, pool: Population) -> tuple[str, dict[str, float]]:
+def _translate(constraint: Any, pool: Population) -> tuple[str, dict[str, float]]:
     """Fairlearn's name for a constraint, and the loosest bound there that implies ours.
 
     Fairlearn holds each group near the overall rate, where constraints compare groups.
@@ -79,9 +66,8 @@ def translate(constraint: Any, pool: Population) -> tuple[str, dict[str, float]]
     name = next((name for name, measures in _MOMENTS.items() if names <= measures), None)
     slack = np.linspace(0, 0.5, 5001)[1:]
     # A ratio, unlike a gap, stays as it is when all rates double.
-    ratio = np.allclose(
-        pool.extremes(constraint, (0.2, 0.3)), pool.extremes(constraint, (0.4, 0.6))
-    )
+    rates, doubled = (pool.extremes(constraint, ends) for ends in ((0.2, 0.3), (0.4, 0.6)))
+    ratio = np.allclose(rates, doubled)
     near = (0.5 * (1 - slack), 0.5 / (1 - slack)) if ratio else (0.5 - slack, 0.5 + slack)
     worst = pool.extremes(constraint, near)
     allowed = slack[constraint.sign * (worst[constraint.sign > 0] - constraint.limit) <= 1e-9]

@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from fairbound import Code
-from fairbound.tables import atomic_path
 from fairbound.words import listing
 
 TRIALS = "trials.csv"
@@ -32,16 +31,8 @@ COLUMNS: dict[str, Any] = {
     "fallback": str,
 }
 _TEXT = [name for name, kind in COLUMNS.items() if kind is str]
-_FORMULA = r"[=+\-@\t\r']"  # A spreadsheet would run text that starts so.
+_QUOTED = r"^'(?='*[=+\-@\t\r])"  # The apostrophe that keeps a spreadsheet from running a cell.
 _MEANS = ["performance", "returned", "violated", "violated_held_out", "seconds"]
-
-
-def write_trials(trials: pd.DataFrame, folder: Path) -> None:
-    quoted = {
-        name: trials[name].str.replace(f"^({_FORMULA})", r"'\1", regex=True) for name in _TEXT
-    }
-    with atomic_path(folder / TRIALS) as temporary:
-        trials.assign(**quoted).to_csv(temporary, index=False, lineterminator="\n")
 
 
 def read_trials(path: str | PathLike[str]) -> pd.DataFrame:
@@ -66,16 +57,13 @@ def read_trials(path: str | PathLike[str]) -> pd.DataFrame:
         file, dtype=kinds, converters=exact, keep_default_na=False, na_values=blanks
     )
     check_trials(trials)
-    return trials.assign(**{name: trials[name].str.removeprefix("'") for name in _TEXT})
+    return trials.replace(dict.fromkeys(_TEXT, _QUOTED), "", regex=True)
 
 
 def check_trials(trials: pd.DataFrame) -> None:
-    if missing := [name for name in COLUMNS if name not in trials]:
-        raise Code.BAD_SHAPE(
-            f"The results lack {listing(missing)}. Use a table from run_experiment."
-        )
-    if trials.empty:
-        raise Code.BAD_SHAPE("The results have no rows. Use a table from run_experiment.")
+    if (missing := [name for name in COLUMNS if name not in trials]) or trials.empty:
+        lack = listing(missing) or "rows"
+        raise Code.BAD_SHAPE(f"The results lack {lack}. Use a table from run_experiment.")
 
 
 def summarize_trials(trials: pd.DataFrame) -> pd.DataFrame:

@@ -1,7 +1,9 @@
 """Check an experiment's arguments, run it, and tabulate its trials."""
 
+import itertools
 import numbers
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from os import PathLike
 from pathlib import Path
@@ -13,9 +15,10 @@ import pandas as pd
 from fairbound import Code, Dataset, InputError, Spec
 from fairbound.checks import as_tuple, bad_setting, check_keys, check_whole
 from fairbound.experiments.learners import make_learners
-from fairbound.experiments.results import COLUMNS, write_trials
-from fairbound.experiments.schedule import Journal, Schedule
+from fairbound.experiments.results import TRIALS
+from fairbound.experiments.schedule import Journal, complete
 from fairbound.experiments.study import Study
+from fairbound.tables import write_predictions
 from fairbound.words import listing
 
 MAX_TRIALS = 1_000_000
@@ -126,7 +129,14 @@ def run_experiment(
     >>> trials.groupby("model").violated.mean().to_dict()
     {'logistic': 0.0, 'logistic (baseline)': 1.0}
     """
-    _check_run(trials, seed, workers, scheduler, violation)
+    check_whole("trials", trials, least=1)
+    check_whole("seed", seed)
+    check_whole("workers", 1 if workers is None else workers, least=1)
+    if workers is not None and scheduler is not None:
+        message = "Give `workers` or `scheduler`, not both: a cluster has its own workers."
+        raise Code.CONFLICTING_SETTINGS(message)
+    if violation is not None and not callable(violation):
+        raise bad_setting("violation", "a function(y_true, y_pred)", violation)
     sizes, texts = _fractions(fractions), as_tuple(constraints)
     check_keys(options, {field.name for field in fields(Spec)} - {"random_state"})
     spec = Spec(constraints=texts, delta=delta, task=task, random_state=seed, **options)
@@ -140,34 +150,20 @@ def run_experiment(
         raise Code.PAST_LIMIT(message)
     # Trials draw rows with replacement, so their repeats are independent draws from the pool.
     data = Dataset.of(X, y, sensitive_features=sensitive_features, units=None)
-    data = data.with_groups(spec.columns)
-    study = Study(
-        *_set_apart(data, held_out, spec),
-        _measuring(spec, performance),
-        learners,
-        performance,
-        violation,
-    )
+    data, pool = _set_apart(data.with_groups(spec.columns), held_out, spec)
+    study = Study(data, pool, _measuring(spec, performance), learners, performance, violation)
     study.check()
 
-    folder = None if out is None else _folder(Path(out))
-    schedule = Schedule(study, sizes, trials, Journal(folder))
-    schedule.complete(workers=workers, scheduler=scheduler, progress=progress)
-    table = pd.DataFrame(schedule.rows(), columns=list(COLUMNS)).astype(COLUMNS)
+    if folder := None if out is None else Path(out):
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise Code.BAD_OUTPUT(f"`out` must be a folder to write to: {error}") from None
+    draws = list(itertools.product(sizes, range(trials)))
+    table = complete(study, draws, Journal(folder), progress, workers=workers, scheduler=scheduler)
     if folder:
-        write_trials(table, folder)
+        write_predictions(table, folder / TRIALS)
     return table
-
-
-def _check_run(trials: Any, seed: Any, workers: Any, scheduler: Any, violation: Any) -> None:
-    check_whole("trials", trials, least=1)
-    check_whole("seed", seed)
-    check_whole("workers", 1 if workers is None else workers, least=1)
-    if workers is not None and scheduler is not None:
-        message = "Give `workers` or `scheduler`, not both: a cluster has its own workers."
-        raise Code.CONFLICTING_SETTINGS(message)
-    if violation is not None and not callable(violation):
-        raise bad_setting("violation", "a function(y_true, y_pred)", violation)
 
 
 def _fractions(fractions: Any) -> list[float]:
@@ -201,20 +197,9 @@ def _set_apart(data: Dataset, held_out: Any, spec: Spec) -> tuple[Dataset, int]:
 def _measuring(spec: Spec, performance: Any) -> Spec:
     """The settings, with the performance as their objective unless it is a function."""
     text = None if callable(performance) else PERFORMANCE.get(performance, performance)
-    try:
+    with suppress(InputError):
         spec = replace(spec, task=spec.target.kind, minimize=text)
         if spec.objective is None or (spec.objective.references() and spec.knows(spec.objective)):
             return spec
-    except InputError:
-        pass
-    raise bad_setting(
-        "performance", f"one of {listing(PERFORMANCE)}, or an expression", performance
-    )
-
-
-def _folder(path: Path) -> Path:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise Code.BAD_OUTPUT(f"out must name a folder that can be written to: {error}") from None
-    return path
+    wanted = f"one of {listing(PERFORMANCE)}, or an expression"
+    raise bad_setting("performance", wanted, performance)

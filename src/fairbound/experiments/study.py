@@ -11,12 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from fairbound import Code, ConstraintError, Dataset, Population, Spec
-from fairbound.experiments.draw import Draw
-from fairbound.experiments.learners import Certified, Learner, NoSolution
-from fairbound.experiments.reductions import Reduction, translate
 
 Record = dict[str, Any]
 
@@ -30,10 +27,10 @@ _FEW_ROWS = 100  # With this many of each class, such an error has another cause
 
 
 class Trial(NamedTuple):
-    """One fit, to be judged on some constraints, which are given by position."""
+    """One row of the results. The constraint is given by its position."""
 
+    constraint: int
     model: str
-    constraints: tuple[int, ...]
     fraction: float
     number: int
 
@@ -45,7 +42,7 @@ class Study:
     data: Dataset
     pool_size: int
     spec: Spec
-    learners: Mapping[str, Learner]
+    learners: Mapping[str, Any]  # As in learners.py.
     performance: str | Callable[..., float]
     violation: Callable[..., Any] | None
 
@@ -59,7 +56,8 @@ class Study:
         return Population(self.data, self.spec, slice(self.pool_size, None))
 
     @cached_property
-    def _select(self) -> Callable[[Any], Any]:
+    def select(self) -> Callable[[Any], Any]:
+        """Picks the columns that a baseline may read."""
         return self.pool.columns().select
 
     @cached_property
@@ -76,107 +74,93 @@ class Study:
         """Raise ValueError now for bad input, which in a trial would look like a crash."""
         if self.pool.task.unlabelled or self.held_out.task.unlabelled:
             raise Code.MISSING_VALUE("An experiment measures the truth, so each row needs its `y`.")
-        for constraint in self.pool.constraints:
+        for index, constraint in enumerate(self.pool.constraints):
             if variable := self.pool.empty(constraint):
                 raise Code.BAD_SHAPE(
                     f"The pool has no rows for {variable}, so {constraint.text!r} has no true "
                     "value. Leave that group out of the constraint, or use more data."
                 )
             for learner in self.learners.values():
-                if isinstance(learner, Reduction):
-                    translate(constraint, self.pool)
-                elif isinstance(learner, Certified):
-                    learner.under(constraint.text, self.spec.deltas[0], 0).check(self.pool.data)
+                learner.check(self, index)
         self.fallback  # noqa: B018 (Tries the performance measure.)
 
-    def run(self, trial: Trial) -> list[Record]:
-        """A record for each of the trial's constraints."""
+    def run(self, trials: list[Trial]) -> list[tuple[Trial, Record]]:
+        """Make one fit, for trials that differ only in a constraint which it does not read."""
         try:
-            with warnings.catch_warnings(action="ignore"):
-                return self._run(trial)
+            # The order of a threaded sum, and so its result, varies with the threads.
+            with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
+                return self._run(trials)
         except Exception as error:
-            texts = " and ".join(repr(self.spec.statements[i].text) for i in trial.constraints)
+            _, model, fraction, number = trials[0]
+            texts = " and ".join(repr(self.spec.statements[t.constraint].text) for t in trials)
             raise RuntimeError(
-                f"Trial {trial.number} of {trial.model!r} crashed on {self.size(trial.fraction):,} "
-                f"rows, under {texts}. {type(error).__name__}: {error}"
+                f"Trial {number} of {model!r} crashed on {self.size(fraction):,} rows, under "
+                f"{texts}. {type(error).__name__}: {error}"
             ) from error
 
-    def _run(self, trial: Trial) -> list[Record]:
+    def _run(self, trials: list[Trial]) -> list[tuple[Trial, Record]]:
+        _, _, fraction, number = trials[0]
         # Nothing about the model or the constraint may enter here: all must see the same draw.
-        entropy = [self.spec.seed, trial.number, *trial.fraction.as_integer_ratio()]
-        rng = np.random.default_rng(entropy)
+        rng = np.random.default_rng([self.spec.seed, number, *fraction.as_integer_ratio()])
         seed = int(rng.integers(2**31))
-        positions = rng.integers(self.pool_size, size=self.size(trial.fraction))
-        reasons = {index: self._lack(positions, index) for index in trial.constraints}
-        found: dict[int, Record] = {}
-        seconds = 0.0
-        if usable := [index for index, reason in reasons.items() if not reason]:
-            start = time.perf_counter()
-            try:
-                outputs = self._train(self.learners[trial.model], positions, usable[0], seed)
-            except NoSolution as failure:
-                outputs = None
-                reasons |= dict.fromkeys(usable, str(failure))
-            seconds = time.perf_counter() - start
-            found = {} if outputs is None else self._judge(outputs, usable, seed)
+        drawn = rng.integers(self.pool_size, size=self.size(fraction))
+        lacks = {trial: self._lack(drawn, trial.constraint) for trial in trials}
+        usable = next((trial for trial in trials if not lacks[trial]), None)
+        start = time.perf_counter()
+        outcome = usable and self._train(usable, drawn, seed)
+        seconds = time.perf_counter() - start
         return [
-            (found.get(index) or self._unsolved(reason)) | {"seconds": seconds}
-            for index, reason in reasons.items()
+            (trial, self._judge(lack or outcome, trial.constraint, seed) | {"seconds": seconds})
+            for trial, lack in lacks.items()
         ]
 
-    def _lack(self, positions: NDArray[Any], index: int) -> str | None:
+    def _lack(self, drawn: Any, index: int) -> str | None:
         """Why a draw cannot be trained on."""
-        task, codes = self.pool.task, self.pool.codes[positions]
+        task, codes = self.pool.task, self.pool.codes[drawn]
         lacks_positive = task.positive is not None and task.positive not in codes
-        if len(positions) < 2 or lacks_positive or not task.can_learn(codes):
+        if len(drawn) < 2 or lacks_positive or not task.can_learn(codes):
             return "too few rows"
         # A model certified on the groups of its draw would promise less than the pool asks.
         for variable in self.pool.constraints[index].variables:
-            if not variable.rows.group.mask[self.pool.profiles[positions]].any():
+            if not variable.rows.group.mask[self.pool.profiles[drawn]].any():
                 return f"no rows with {variable.rows.group}"
         return None
 
-    def _train(self, learner: Learner, positions: NDArray[Any], index: int, seed: int) -> Any:
-        pool, delta = self.pool, self.spec.deltas[index]
-        given = pool.data.take(positions), positions, pool, self.data.X, self._select
+    def _train(self, trial: Trial, drawn: Any, seed: int) -> Any:
+        """Predictions for the whole table, or the reason that there is no model."""
         try:
-            return learner.predict(Draw(*given, pool.constraints[index], delta, seed))
+            return self.learners[trial.model].predict(self, trial.constraint, drawn, seed)
         except ConstraintError:  # It resolves on the pool, so the draw lacks a value that it names.
-            raise NoSolution("no rows with a value that the constraint names") from None
+            return "no rows with a value that the constraint names"
         except ValueError as error:
-            sizes = pool.task.stratum_sizes(pool.codes[positions])
-            fewest = sizes[sizes > 0].min()
-            if fewest < _FEW_ROWS and _NEEDS_ROWS.search(str(error)):
-                raise NoSolution("too few rows for the estimator") from None
+            sizes = self.pool.task.stratum_sizes(self.pool.codes[drawn])
+            if sizes[sizes > 0].min() < _FEW_ROWS and _NEEDS_ROWS.search(str(error)):
+                return "too few rows for the estimator"
             raise
 
-    def _judge(self, predictions: Any, indices: list[int], seed: int) -> dict[int, Record]:
-        pooled, held = predictions[: self.pool_size], predictions[self.pool_size :]
-        shared = {"returned": True, "performance": self._performance(held, seed), "reason": ""}
-        records = {index: dict(shared) for index in indices}
+    def _judge(self, outcome: Any, index: int, seed: int) -> Record:
+        if isinstance(outcome, str):
+            verdicts = dict.fromkeys(("returned", "violated", "violated_held_out"), False)
+            return verdicts | {"performance": self.fallback, "reason": outcome}
+        pooled, held = outcome[: self.pool_size], outcome[self.pool_size :]
+        record = {"returned": True, "performance": self._performance(held, seed), "reason": ""}
         for suffix, truth, part in (("", self.pool, pooled), ("_held_out", self.held_out, held)):
-            for index in indices:
-                constraint = truth.constraints[index]
-                value = truth.value(constraint, part)
-                # A value on the limit meets the constraint. An undefined one (0/0) does not.
-                met = constraint.sign * (value - constraint.limit) <= 1e-12
-                broken = None if truth.empty(constraint) else not met
-                if self.violation:
-                    excess = _call(self.violation, truth, part, seed, constraint=constraint.text)
-                    broken = not float(excess) <= 0
-                records[index] |= {f"violated{suffix}": broken, f"value{suffix}": value}
-        return records
+            constraint = truth.constraints[index]
+            value = truth.value(constraint, part)
+            # A value on the limit meets the constraint. An undefined one (0/0) does not.
+            met = constraint.sign * (value - constraint.limit) <= 1e-12
+            broken = None if truth.empty(constraint) else not met
+            if self.violation:
+                excess = _call(self.violation, truth, part, seed, constraint=constraint.text)
+                broken = not float(excess) <= 0
+            record |= {f"violated{suffix}": broken, f"value{suffix}": value}
+        return record
 
     def _performance(self, held: Any, seed: int) -> float:
         if callable(self.performance):
             return float(_call(self.performance, self.held_out, held, seed))
         assert self.held_out.objective is not None
         return self.held_out.value(self.held_out.objective, held)
-
-    def _unsolved(self, reason: str | None) -> Record:
-        verdicts = dict.fromkeys(("returned", "violated", "violated_held_out"), False)
-        values = dict.fromkeys(("value", "value_held_out"), np.nan)
-        return verdicts | values | {"performance": self.fallback, "reason": reason}
 
 
 def _call(function: Any, truth: Population, predictions: Any, seed: int, **more: Any) -> Any:
