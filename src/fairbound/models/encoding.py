@@ -1,6 +1,5 @@
 """Turn a raw table, with text and missing values, into what models can take."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +11,13 @@ from fairbound.core.types import Array
 from fairbound.data.frames import factorize, plain
 from fairbound.data.values.columns import FEWEST_ROWS
 from fairbound.errors import Code
-from fairbound.language.groups import as_number
+from fairbound.models.columns import as_floats as as_floats
+from fairbound.models.columns import find_categories
+from fairbound.models.columns import kind_of_numbers as kind_of_numbers
 
 _MOST_CATEGORIES = 250  # Histogram boosting takes no more than 255.
 _FOLDS = 5
 _PULL = 10.0  # As many rows' worth of pull towards the overall mean of the target.
-_NUMBERS = ("decimal", "integer", "floating", "mixed-integer-float")
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -108,14 +108,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self._from_means(index, means)
 
     def _codes(self, index: int, codes: Array, values: Any) -> Array:
-        """Match by text, then by number: one file may hold "7" where another holds 7."""
-        known = {value: code for code, value in enumerate(self.categories_[index])}
-        found = [plain(value) for value in values.tolist()]
-        if strangers := [value for value in found if value not in known]:
-            numbers = {as_number(value): code for value, code in known.items()}
-            numbers.pop(math.nan, None)
-            known |= {value: numbers.get(as_number(value), -1) for value in strangers}
-        return np.array([*(known[value] for value in found), -1])[codes]
+        return np.array([*find_categories(values.tolist(), self.categories_[index]), -1])[codes]
 
     def _from_numbers(self, index: int, numbers: Array) -> dict[str, Any]:
         if np.isnan(mean := self.means_[index]):
@@ -179,28 +172,3 @@ def _target_means(codes: Array, y: Array) -> tuple[Array, Array]:
     others = whole[codes] - sums[places]
     by_code, by_row = (overall + s[:, :-1] / (s[:, -1:] + _PULL) for s in (whole, others))
     return by_code, by_row
-
-
-def kind_of_numbers(column: "pd.Series[Any]") -> str | None:
-    """Whether a column holds "number"s or "date"s. None means categories."""
-    held = pd.api.types.infer_dtype(column) if column.dtype == object else None
-    if column.dtype.kind == "M" or held in ("date", "datetime"):
-        return "date"
-    return "number" if column.dtype.kind in "biufm" or held in _NUMBERS else None
-
-
-def as_floats(column: "pd.Series[Any]", *, dates: bool) -> Array:
-    """A column as floats. Dates become days, and what is not finite becomes missing."""
-    try:
-        if dates:
-            moments = pd.to_datetime(column, utc=True, format="ISO8601")
-            column = moments - pd.Timestamp(0, unit="s", tz="UTC")
-        if column.dtype.kind == "m":
-            column = column.dt.total_seconds() / 86_400
-        numbers = column.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        raise Code.BAD_VALUE(
-            f"The column {column.name!r} held {'dates' if dates else 'numbers'} in training, and "
-            f"now has something else: {str(error).splitlines()[0]}"
-        ) from None
-    return np.where(np.isinf(numbers), np.nan, numbers)

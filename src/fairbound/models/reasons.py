@@ -15,7 +15,7 @@ from scipy import sparse
 from fairbound.core.types import Array
 from fairbound.data.frames import factorize, plain, take
 from fairbound.data.values.columns import FEWEST_ROWS
-from fairbound.models.encoding import kind_of_numbers
+from fairbound.models.columns import kind_of_numbers
 
 _PLACES = np.array([0.125, 0.375, 0.625, 0.875])
 _SAMPLE = 2000
