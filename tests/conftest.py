@@ -8,6 +8,9 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+os.environ["FAIRBOUND_LEDGER"] = (
+    "off"  # No test, and no process that it starts, writes the real one.
+)
 
 
 @pytest.fixture(scope="session")

@@ -18,6 +18,7 @@ from fairbound import (
     SeldonianClassifier,
     SeldonianRegressor,
     audit,
+    group_table,
     make_report,
     named_model,
 )
@@ -258,6 +259,8 @@ def test_in_a_browser_names_stay_text_and_nothing_is_fetched(tmp_path):
     if not (chromium := shutil.which("chromium")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
     api, path, asked = pytest.importorskip("playwright.sync_api"), tmp_path / "r.html", []
+    roles = {"sensitive_features": X[["g", "<i>job</i>"]], "pos_label": "yes"}
+    make_report(group_table(y, SCORE, threshold=60, **roles)).save(other := tmp_path / "g.html")
     report = make_report(tree().fit(X, y), X, y)
     report.save(path)
     with api.sync_playwright() as playwright:
@@ -271,6 +274,16 @@ def test_in_a_browser_names_stay_text_and_nothing_is_fetched(tmp_path):
         for width in (380, 680):  # A phone, and a sheet of paper.
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width
+        assert "g=<b>x</b>" in page.locator("#groups td").all_inner_texts()
+        page.goto(other.as_uri())
+        row = page.locator("#groups tr", has_text="g==1+1, <i>job</i>=pilot").first
+        own = SCORE[(X.g == "=1+1") & (X["<i>job</i>"] == "pilot")] >= 60
+        shown = [cell.split()[0] for cell in row.locator("td.n").all_inner_texts()]
+        assert shown[:3] == [str(len(own)), str(own.sum()), f"{own.mean():.3f}"]
+        assert page.locator("script, i, b:text-is('x')").count() == 0
+        for width in (380, 680):
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") <= width
         page.set_content(report._repr_html_())
         assert page.frame_locator("iframe").locator("h1").inner_text() == "Certified"
-    assert asked == [path.as_uri()]
+    assert asked == [path.as_uri(), other.as_uri()]

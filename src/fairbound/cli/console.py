@@ -1,5 +1,7 @@
 """Results go to standard output, and all else to standard error. Text stays text."""
 
+import hashlib
+import os
 import re
 import sys
 import threading
@@ -101,6 +103,17 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
     for path in filter(None, outputs):
         fairbound.tables.check_output(path, taken)
         taken.append(path)
+
+
+def recorded(certificate: Any, table: Path) -> Any:
+    """Count a test in the user's ledger, against its rows and against the file that holds them."""
+    from platformdirs import user_state_path
+
+    ledger = os.environ.get("FAIRBOUND_LEDGER") or user_state_path("fairbound") / "ledger.sqlite"
+    if ledger == "off" or not table.is_file():
+        return certificate.recorded(ledger)
+    with table.open("rb") as file:
+        return certificate.recorded(ledger, hashlib.file_digest(file, "sha256").hexdigest())
 
 
 def show(result: Any, showing: Showing) -> None:

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import fairbound
 from fairbound.cli.app import Data, command
-from fairbound.cli.console import check_outputs, note, say, show, step, write_report
+from fairbound.cli.console import check_outputs, note, recorded, say, show, step, write_report
 from fairbound.cli.options import Question, Reading, Showing, Testing, Training, option, typed
 
 _WORDS = {"true": True, "false": False, "none": None}
@@ -44,6 +44,8 @@ def fit(
     The promise is for one attempt on a table, so try limits and models with --dry-run first.
     """
     check_outputs([out, showing.report], [table, testing.safety, testing.split, reading.metadata])
+    if not question.constraints:
+        raise fairbound.Code.MISSING_SETTING("A fit needs `constraints`. Give at least one.")
     if training.safety_fraction is not None and (testing.safety or testing.split):
         message = "`safety_fraction` excludes `safety` and `split`. Give one of them."
         raise fairbound.Code.CONFLICTING_SETTINGS(message)
@@ -70,7 +72,8 @@ def fit(
 
     with step(f"Fitting and testing on {len(data.y):,} rows"):
         warnings.simplefilter("ignore", fairbound.OutcomeWarning)
-        passed = model.fit(data).certificate_.passed
+        model.certificate_ = recorded(model.fit(data).certificate_, testing.safety or table)
+    passed = model.certificate_.passed
     if passed and out is not None:
         fairbound.save(model, out)
     show(model.certificate_, showing)

@@ -26,9 +26,9 @@ class Question:
     """What to certify"""
 
     constraints: Annotated[
-        list[str],
+        list[str] | None,
         option("--constraint", "TEXT", 'Such as "demographic_parity(sex) <= 0.1". Repeatable.'),
-    ]
+    ] = None
     target: Annotated[str | None, option("--target", "COL", "The column of true outcomes.")] = None
     pos_label: Annotated[
         str | None,

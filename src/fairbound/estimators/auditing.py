@@ -5,8 +5,10 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
+from fairbound.core.evidence import digest
 from fairbound.core.safety import SafetyTest
 from fairbound.core.types import Limits
+from fairbound.data.values.text import StrPath
 from fairbound.errors import Code
 from fairbound.estimators.observing import observe
 from fairbound.language.measures import Measure
@@ -34,6 +36,7 @@ def audit(
     counts: ArrayLike | None = None,
     units: Any = None,
     random_state: int | None = Spec.random_state,
+    ledger: StrPath | None = None,
 ) -> Certificate:
     """Test the predictions of a model that never saw these rows.
 
@@ -82,6 +85,8 @@ def audit(
         "check" searches `X` for repeated people, as `fit` does.
     random_state : int
         Seeds the shuffle, together with the data.
+    ledger : path, optional
+        A file in which to count the attempts on these rows. See `Certificate.recorded`.
 
     Returns
     -------
@@ -113,4 +118,7 @@ def audit(
     audited = observe(spec, y_true, y_pred, threshold=threshold, score_label=score_label, **table)
     first, *others = audited.evidence()
     test = SafetyTest(first, spec.bound, others)
-    return certify_audit(audited.sample.problem, test, audited.notes)
+    certificate = certify_audit(audited.sample.problem, test, audited.notes, y_true is not None)
+    # The outcomes mark the same rows under another system's decisions, or other groups.
+    marked = ledger is not None and y_true is not None and counts is None
+    return certificate.recorded(ledger, *[digest([audited.sample.rows.labels])] if marked else ())

@@ -1,14 +1,15 @@
 """The one intake of fixed predictions, for an audit, a group table or a monitor."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fairbound.core.auditing import audited_rows, counted_evidence, shuffled_evidence
-from fairbound.core.evidence import Evidence, Outputs, Seed
+from fairbound.core.evidence import Evidence, Outputs, Seed, as_chances
 from fairbound.core.types import Array
 from fairbound.data.coding import in_own_precision
 from fairbound.data.dataset import Dataset
@@ -16,10 +17,10 @@ from fairbound.data.frames import as_column, row_count, take
 from fairbound.data.repeats import check_repeats
 from fairbound.errors import Code
 from fairbound.language.syntax import error_at
+from fairbound.records.tallies import seldom_seen
 from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 
-_SEEN = 0.25  # How often one decision must have an outcome, beside the one that most often has.
 _MOST_IN_ORDER = 20_000_000
 
 
@@ -32,6 +33,8 @@ class Audited:
     counts: Array | None
     notes: tuple[str, ...]
     countable: bool  # Whether the outputs are hard decisions, judged by built-in measures.
+    sensitive: Mapping[str, Any]  # The columns of groups, as they were given.
+    positions: Array | slice  # Of these rows, among those given.
 
     def evidence(self) -> list[Evidence]:
         """The rows under one shuffle or, if that is in doubt, many."""
@@ -61,6 +64,7 @@ def observe(
     data = Dataset.of(X, y_true, sensitive_features=sensitive_features, units=units, beside=beside)
     data = data.with_groups(spec.columns)
     repeats = None if counts is None else _check_counts(counts, spec)
+    sensitive, kept = data.sensitive, cast("Array | slice", slice(None))
     if repeats is not None and not repeats.all():  # Such a row stands for no one.
         kept = np.flatnonzero(repeats)
         data, repeats, y_pred = data.take(kept), repeats[kept], as_column(y_pred, "y_pred")
@@ -85,8 +89,9 @@ def observe(
     if (owners := data.unit_codes()) is not None:
         if repeats is not None:
             raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")
-        sample, outputs = _one_row_each(sample, outputs, data, owners)
-    return Audited(sample, outputs, repeats, notes, countable)
+        sample, kept = _one_row_each(sample, outputs, data, owners)
+        outputs = outputs[kept]
+    return Audited(sample, outputs, repeats, notes, countable, sensitive, kept)
 
 
 def _one_row_each(
@@ -102,7 +107,7 @@ def _one_row_each(
     problem = replace(sample.problem, spec=spec).with_units(data.units, units)
     rows = replace(rows.take(picked), seed=Seed(spec.seed, rows.seed.fingerprint))
     whole = None if sample.whole is None else take(sample.whole, picked)
-    return Sample(problem, None, rows, whole), outputs[picked]
+    return Sample(problem, None, rows, whole), picked
 
 
 def _check_outcomes_are_seen(sample: Sample, outputs: Array, counts: Array | None) -> None:
@@ -110,17 +115,12 @@ def _check_outcomes_are_seen(sample: Sample, outputs: Array, counts: Array | Non
     rows, task = sample.rows, sample.problem.task
     if rows.known is None or not task.classes:
         return
-    chances = outputs if outputs.ndim == 2 else np.eye(len(task.classes))[outputs]
-    chances, every = (
-        chances if counts is None else chances * counts[:, None],
-        np.arange(len(task.classes)),
-    )
-    variables = (v for constraint in sample.problem.constraints for v in constraint.variables)
-    for variable in (v for v in variables if v.rows.labelled):
+    chances, every = as_chances(outputs, len(task.classes)), np.arange(len(task.classes))
+    chances = chances if counts is None else chances * counts[:, None]
+    constraints = sample.problem.constraints
+    for variable in (labelled := [v for c in constraints for v in c.variables if v.rows.labelled]):
         inside = variable.rows.group.mask[rows.profiles]
-        decided, seen = inside @ chances, (inside & rows.known) @ chances
-        due = decided * (seen / np.maximum(decided, 1)).max()
-        short = (seen < _SEEN * due) & (due >= 5 + 3 * seen)
+        short = seldom_seen(inside @ chances, seen := (inside & rows.known) @ chances)
         if variable.rows.depends_on_decisions and variable.rows.scope:
             short &= variable.rows.scope.holds(every, every) & (seen == 0)
         if short.any():
@@ -129,11 +129,11 @@ def _check_outcomes_are_seen(sample: Sample, outputs: Array, counts: Array | Non
                 f"{task.words(int(short.argmax()))}, and `y_true` has few or none. Use measures of "
                 "decisions alone, such as PR, or of the other decision's outcomes, such as PPV."
             )
-        if len(recorded := np.unique(rows.labels[rows.known])) == 1:
-            raise Code.AMBIGUOUS(
-                f"`y_true` is either {task.words(recorded[0])} or missing. If a blank stands for "
-                "the other outcome, fill it in."
-            )
+    if (labelled or not constraints) and len(recorded := np.unique(rows.labels[rows.known])) == 1:
+        raise Code.AMBIGUOUS(
+            f"`y_true` is either {task.words(recorded[0])} or missing. If a blank stands for the "
+            "other outcome, fill it in."
+        )
 
 
 def _check_counts(counts: ArrayLike, spec: Spec) -> Array:

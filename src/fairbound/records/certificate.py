@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 import json
+import sqlite3
 import textwrap
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
 from typing import Literal
 
 import msgspec
+import pandas as pd
 
+from fairbound.data.values.text import StrPath
 from fairbound.errors import Code
+from fairbound.language.resolve import class_words
+from fairbound.records.ledger import enter
 from fairbound.records.results import ConstraintResult, GroupCount
+from fairbound.records.tallies import GroupTally, rates
 from fairbound.search.performance import Performance
 from fairbound.tasks.problem import Units
 from fairbound.words import number, printable
@@ -43,6 +51,9 @@ class Certificate:
         Their `column` and `count`, if units were given. One row of each is tested.
     notes : tuple of str
         What a reader should know about the model, such as that it is constant.
+    attempt : int or None
+        Which attempt on these rows this was, if a ledger was kept. `attempt_deltas` has the delta
+        of each that the ledger then held.
     """
 
     passed: bool
@@ -67,6 +78,9 @@ class Certificate:
     notes: tuple[str, ...] = ()
     units: Units | None = None
     changed: float | None = None
+    tallies: tuple[GroupTally, ...] = ()
+    attempt: int | None = None
+    attempt_deltas: tuple[float, ...] = ()
     format: int = FORMAT
 
     @property
@@ -87,6 +101,49 @@ class Certificate:
             f"If the {drawn} are independent draws from the population, the chance that this "
             f"procedure certifies {subject} {which} on that population is at most {about}{chance}."
         )
+
+    @property
+    def attempts(self) -> str | None:
+        """What the attempts on these rows promise together, if there were several."""
+        if (count := len(self.attempt_deltas)) < 2:
+            return None
+        return (
+            f"This is attempt {self.attempt} of {count} on these rows. The chance that any of them "
+            f"passes falsely is at most {100 * min(sum(self.attempt_deltas), 1):g}%, and only if "
+            "none was tuned to an earlier one's test figures."
+        )
+
+    def recorded(self, ledger: StrPath | None, *identities: str) -> Certificate:
+        """Enter this test in a ledger, and give the certificate with its `attempt`.
+
+        The rows are known by their fingerprint, and by any other `identities`. An identical test
+        counts once. None or "off" is no ledger, and one that cannot be written only warns.
+        """
+        if ledger in (None, "off") or not self.constraints or self.is_untrained:
+            return self
+        if self.kind == "audit" and self.tallies:  # Other decisions leave these counts as they are.
+            identities += (str(sorted((t.rows, round(t.TP + t.FN)) for t in self.tallies)),)
+        test = replace(self, versions={}, attempt=None, attempt_deltas=()).to_json()
+        try:
+            attempt, deltas = enter(Path(ledger), [self.fingerprint, *identities], test, self.delta)
+        except (OSError, sqlite3.Error, TypeError) as error:
+            message = (
+                f"This attempt is not counted: the ledger {ledger} cannot be written ({error})."
+            )
+            warnings.warn(message, stacklevel=3)
+            return self
+        return replace(self, attempt=attempt, attempt_deltas=tuple(deltas))
+
+    def group_table(self, min_share: float = 0) -> pd.DataFrame | None:
+        """As `group_table` gives it, on test rows. None without groups or a positive class."""
+        if not self.tallies:
+            return None
+        notes = [f"Selected means {class_words(self.target, self.positive)}."]
+        if self.kind == "fit":
+            size = sum(t.rows for t in self.tallies if t.by == self.tallies[0].by)
+            sampled = "a random sample of " * (size < self.safety_rows)
+            notes.append(f"The table is of {sampled}the test rows, {size:,} in all.")
+        return rates(self.tallies, notes, min_share)
 
     @property
     def sizes(self) -> str:
@@ -171,6 +228,8 @@ def _facts(certificate: Certificate) -> Iterable[tuple[str, str]]:
     if result := certificate.performance:
         yield "Performance", _performance(result)
     yield "Promise", certificate.promise
+    if certificate.attempts:
+        yield "Attempts", certificate.attempts
     for index, assumption in enumerate(certificate.assumptions):
         yield "" if index else "Assumes", assumption
     for note in certificate.notes:

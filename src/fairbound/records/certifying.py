@@ -12,10 +12,12 @@ from fairbound.core.plan import Plan, make_plan
 from fairbound.core.safety import SafetyTest
 from fairbound.core.split import Split
 from fairbound.core.tree import Group, Variable
+from fairbound.core.types import Array
 from fairbound.core.walk import HeldOut, Rule, walk
 from fairbound.data.withholding import Columns
 from fairbound.records.certificate import Certificate
 from fairbound.records.results import ConstraintResult, GroupCount, VariableResult
+from fairbound.records.tallies import GroupTally, partitions, tally
 from fairbound.search.diagnosis import Diagnosis, diagnose
 from fairbound.search.interface import Proposal
 from fairbound.search.performance import flags, measure_performance, share_changed, useless
@@ -24,14 +26,13 @@ from fairbound.tasks.spec import STRATEGIES
 from fairbound.words import finite, versions
 
 _MOST_LEFT_OUT = 20  # Past this many combinations of values, they are counted together.
+_MOST_TALLIED = 100  # Finer groups would all but put the rows into the certificate.
 _ROWS = "One row per person, none oversampled, drawn from the population that the model will meet."
 _UNITS = (
     "The units are drawn from the population that the model will meet. Rates are per unit: each "
     "counts once, through one of its rows picked at random, however many it has."
 )
-_UNSEEN = (
-    "No model, tuning or search saw the test rows before, and this is the only attempt on them."
-)
+_UNSEEN = "No model, tuning or search saw the test rows before. The promise is for one attempt."
 
 
 def certify(
@@ -64,11 +65,22 @@ def certify(
     notes = *(doubts if passed else ()), *_method_notes(problem, split.table.columns, changed)
     if saved and changed is None:  # Format 1 has no share, and its note on the groups stands.
         notes = saved.notes
-    return rule, _of_fit(split, results, performance=performance, notes=notes, changed=changed)
+    alike = slice(None)  # Where sets have shares, only the leading rows are a sample of all kinds.
+    if shares := problem.shares:
+        units = problem.units.count if problem.units else problem.rows
+        alike = slice(int(shares.least * shares.whole * units))
+    tallies = _tallies(problem, split.tested.take(alike), test.evidence.outputs.values[alike])
+    details: dict[str, Any] = {"notes": notes, "changed": changed, "tallies": tallies}
+    if saved:  # Verifying is no attempt. And format 1 has no tallies to compare.
+        details |= {"attempt": saved.attempt, "attempt_deltas": saved.attempt_deltas}
+        details |= {"tallies": ()} if saved.format == 1 else {}
+    return rule, _of_fit(split, results, performance=performance, **details)
 
 
-def certify_audit(problem: Problem, test: SafetyTest, notes: tuple[str, ...]) -> Certificate:
-    """Test each constraint and, where that fails, its negation."""
+def certify_audit(
+    problem: Problem, test: SafetyTest, notes: tuple[str, ...], labelled: bool = True
+) -> Certificate:
+    """Test each constraint and, where that fails, its negation. The rows may not be `labelled`."""
     results, classic = [], problem.spec.safety_test == "classic"
     for plan in problem.plans:
         passed = test.passes(plan)
@@ -76,7 +88,19 @@ def certify_audit(problem: Problem, test: SafetyTest, notes: tuple[str, ...]) ->
             make_plan(plan.constraint, plan.delta, classic=classic, negate=True)
         )
         results.append(_tested(problem, plan, test, passed, True, violated))
-    return _certificate(problem, test.evidence.rows, results, kind="audit", notes=notes)
+    rows = test.evidence.rows
+    seen = rows if labelled else replace(rows, known=np.zeros(len(rows.labels), bool))
+    tallies = _tallies(problem, seen, test.evidence.outputs.values)
+    return _certificate(problem, rows, results, kind="audit", notes=notes, tallies=tallies)
+
+
+def _tallies(problem: Problem, rows: Rows, outputs: Array) -> tuple[GroupTally, ...]:
+    """The counts of the group table, if there is a positive class."""
+    conditions = [condition for group in problem.groups for condition in group.conditions]
+    if (positive := problem.task.positive) is None:
+        return ()
+    found = (p for p in partitions(problem.profiles, _MOST_TALLIED, conditions) if p[1])
+    return tuple(t for partition in found for t in tally(rows, outputs, positive, *partition))
 
 
 def untrained_certificate(split: Split[Any], reasons: Sequence[Diagnosis | None]) -> Certificate:

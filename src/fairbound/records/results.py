@@ -4,9 +4,12 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
+from scipy.special import stdtrit
+
 from fairbound.core.tree import Rate
 from fairbound.language.measures import MEASURES
 from fairbound.language.resolve import class_words
+from fairbound.records.tallies import exact_interval
 from fairbound.search.diagnosis import Diagnosis
 
 
@@ -23,18 +26,14 @@ class VariableResult:
 
     def interval(self, level: float) -> tuple[float, float, bool] | None:
         """A descriptive interval, and whether it is Clopper and Pearson's rather than Student's."""
-        from scipy.special import betaincinv, stdtrit
-
         mean, deviation, rows = self.estimate, self.deviation, self.rows
         measure, tail = MEASURES.get(self.measure), (1 - level) / 2
         if mean is None or deviation is None or getattr(measure, "tail", False):
             return None
         # Values from 0 to 1 have this variance only if each is 0 or 1.
         if isinstance(measure, Rate) and abs(deviation**2 - mean * (1 - mean)) < 1e-12:
-            hits = round(mean * rows)
-            low = betaincinv(hits, rows - hits + 1, tail) if hits else 0.0
-            high = betaincinv(hits + 1, rows - hits, 1 - tail) if hits < rows else 1.0
-            return float(low), float(high), True
+            low, high = map(float, exact_interval(round(mean * rows), rows, level))
+            return low, high, True
         if rows < 2:
             return None
         margin = float(stdtrit(rows - 1, 1 - tail)) * deviation / math.sqrt(rows - 1)

@@ -8,9 +8,11 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+import pandas as pd
+
 from fairbound import Certificate, Code, Forecast
 from fairbound.checks import bad_setting
-from fairbound.report import scales
+from fairbound.report import groups, scales
 from fairbound.tables import atomic_path
 from fairbound.words import number, printable
 
@@ -46,11 +48,11 @@ class Report:
 
 
 def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Report:
-    """Write up a fit, an audit or a forecast for a reviewer.
+    """Write up a fit, an audit, a group table or a forecast for a reviewer.
 
     Parameters
     ----------
-    subject : fitted estimator, Certificate or Forecast
+    subject : fitted estimator, Certificate, group table or Forecast
         The estimator may have passed or failed, or have no constraints.
     X, y, **roles : optional
         What `fit` was given. With them, the report measures how well the model's columns reveal
@@ -77,6 +79,8 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
     given = any(part is not None for part in (X, y, *roles.values()))
     if isinstance(subject, Forecast):
         return render("forecast.html", **_about_forecast(subject))
+    if isinstance(subject, pd.DataFrame) and "impact_ratio" in subject:
+        return render("table.html", groups=subject)
     about: dict[str, Any] = dict.fromkeys(
         ("steps", "tree", "proxies", "adjustments", "scorecard", "cutoff")
     )
@@ -85,13 +89,13 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
         about = subject.inspect(X, y, **roles)._asdict() | {"higher": higher}
         subject = subject.certificate_
     elif not isinstance(subject, Certificate):
-        wanted = "a fitted SeldonianClassifier or SeldonianRegressor, a Certificate or a Forecast"
+        wanted = "a fitted Seldonian estimator, a Certificate, a group table or a Forecast"
         raise bad_setting("subject", wanted, type(subject).__name__)
     elif given:
         message = "The table `X` is of use only with a fitted model. Pass that, or no table."
         raise Code.CONFLICTING_SETTINGS(message)
     about |= {"certificate": subject, "panels": scales.panels(subject), "has_table": given}
-    return render("certificate.html", **about)
+    return render("certificate.html", groups=subject.group_table(), **about)
 
 
 def _about_forecast(forecast: Forecast) -> dict[str, Any]:
@@ -136,6 +140,7 @@ def _environment() -> Any:
     }
     environment.globals |= {
         "constraint_scale": scales.constraint_scale,
+        "group_parts": groups.parts,
         "scale_around": scales.Scale.around,
         "level": f"{scales.LEVEL:.0%}",
         "most_leaves": _MOST_LEAVES,

@@ -14,6 +14,7 @@ from fairbound.core.safety import SafetyTest
 from fairbound.core.tree import RowSet, Variable, variables
 from fairbound.language.lookup import BANDING
 from fairbound.search.chance import Need, find_need
+from fairbound.search.differences import clearest_difference
 from fairbound.search.margins import MarginPredictor, Moments, observed_moments
 from fairbound.tasks.problem import Problem
 from fairbound.words import counted
@@ -40,7 +41,8 @@ class Diagnosis:
 
     `cause` is "unfair" where the limit is broken by more than chance explains, "thin" where there
     are too few rows to tell, "undefined" where the constraint has no value, and "useless" where
-    the model that passed is clearly worse than a constant which meets the constraints.
+    the model that passed is clearly worse than a constant which meets the constraints. For an
+    inconclusive audit, `p_value` is that of the groups' being treated exactly alike.
     """
 
     cause: Literal["unfair", "thin", "undefined", "useless"]
@@ -48,6 +50,7 @@ class Diagnosis:
     message: str
     rows_needed: int | None = None
     rows_by_group: Mapping[str, int] = field(default_factory=dict)
+    p_value: float | None = None
 
 
 def set_words(rows: RowSet, words: Callable[[int], str]) -> str:
@@ -95,20 +98,24 @@ def diagnose(
     as_seen = find_need(predictor, moments, tested, table_rows)
     alike = _alike(moments, predictor, evidence.rows.size)
     if_alike = alike and find_need(predictor, alike, tested, table_rows)
-    sentences = [
-        "The data is too thin to tell.",
-        observed,
-        "That is within the limit, but with so few rows it could be luck."
-        if within
-        else "That is not within the limit, but with so few rows it could be bad luck.",
-        _rows_advice(as_seen, if_alike),
-    ]
+    difference = clearest_difference(plan.constraint.variables, evidence) if audit else None
+    p_value, figure = difference or (None, "")
+    side, luck = ("within", "luck") if within else ("not within", "bad luck")
+    doubt = f"That is {side} the limit, but with so few rows it could be {luck}."
+    doubt += f" Nor is it clear that the groups differ at all ({figure})." * bool(difference)
+    if p_value is not None and p_value <= _DOUBT:
+        if_alike = None
+        doubt = (
+            f"That is {side} the limit. The groups do differ ({figure}), and what is unclear is "
+            "whether they differ by more than the limit allows."
+        )
+    sentences = ["The data is too thin to tell.", observed, doubt, _rows_advice(as_seen, if_alike)]
     many = len({v.rows.group for v in plan.constraint.variables}) > 2
     if many and evidence.size(sets[0]) < _TINY:
         sentences.append(BANDING)
     message = " ".join(sentences if audit else [*sentences, _THIN_FIT])
-    need = as_seen or if_alike
-    return Diagnosis("thin", groups, message, *(need or ()))
+    rows_needed, rows_by_group = as_seen or if_alike or (None, {})
+    return Diagnosis("thin", groups, message, rows_needed, rows_by_group, p_value)
 
 
 def _looks_broken(plan: Plan, test: SafetyTest) -> bool:

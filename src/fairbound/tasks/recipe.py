@@ -162,10 +162,10 @@ class Recipe:
         A column may say how many `people` each row stands for.
         """
         options: dict[str, Any] = {"metadata": self.metadata, "dialect": self.dialect}
-        labels, amounts = self._labels, self._amounts
+        labels = self._labels + ([] if self.texts else self.sensitive)  # A group table reads all.
+        amounts = [*self._amounts, *filter(None, [people])]
         counts: Any = None
         options["complete"] = [*predictions, *self._ids]
-        amounts = [*amounts, *filter(None, [people])]
         with self._pointing():
             if hard:
                 compared = (

@@ -1,0 +1,126 @@
+"""Describe fixed decisions group by group."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from fairbound.checks import check_share
+from fairbound.core.types import Array
+from fairbound.data.coding import code_profiles, in_own_precision
+from fairbound.data.frames import as_column, row_count
+from fairbound.errors import Code
+from fairbound.estimators.observing import observe
+from fairbound.records.tallies import partitions, rates, tally
+from fairbound.tasks.scores import find_label
+from fairbound.tasks.spec import Spec
+from fairbound.words import listing
+
+MAX_GROUPS = 2000
+_SCORES = (
+    "AUC and calibration are descriptive. Calibration is the mean score less the share of the "
+    "outcome that it points to, where scores lie from 0 to 1."
+)
+
+
+def group_table(
+    y_true: ArrayLike | None,
+    y_pred: ArrayLike,
+    *,
+    sensitive_features: Any,
+    pos_label: Any = None,
+    threshold: float | str | None = None,
+    min_share: float = 0,
+    score_label: Any = None,
+    randomized: bool = False,
+    counts: ArrayLike | None = None,
+    units: Any = None,
+) -> pd.DataFrame:
+    """Selection rates, impact ratios and error rates, for each group and intersection.
+
+    The figures describe the rows, and certify nothing. Other arguments are those of `audit`.
+
+    Parameters
+    ----------
+    pos_label : label
+        The favourable decision, which counts as selected. Scores with no `y_true` need none.
+    threshold : float or "median", optional
+        Scores at or above a number count as high, or those strictly above the median of all.
+    min_share : float
+        Groups under this share of the rows keep their rates, but play no part in impact ratios.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By group: `rows`, `selected`, `PR` and `impact_ratio`; with `y_true`, the number of
+        `outcomes`, `TPR`, `FNR`, `FPR`, `PPV` and `ERR`; each rate with its 95% interval, as
+        `PR_low` and `PR_high`. Scores add `AUC`, `mean_score` and `calibration`. A further row
+        counts those of unknown group. `make_report` takes the table.
+
+    Examples
+    --------
+    >>> hired, sex = [1, 0, 0, 0, 1, 1, 0, 0] * 50, list("FFFFMMMM") * 50
+    >>> table = group_table(None, hired, sensitive_features={"sex": sex}, pos_label=1)
+    >>> table.loc["sex=F", ["rows", "selected", "PR", "impact_ratio"]].tolist()
+    [200.0, 50.0, 0.25, 0.5]
+    """
+    min_share = min_share and check_share("min_share", min_share)
+    spec, median = Spec(pos_label=pos_label, randomized=randomized), threshold == "median"
+    given: dict[str, Any] = {"threshold": 0 if median else threshold, "score_label": score_label}
+    given |= {"sensitive_features": sensitive_features, "counts": counts, "units": units}
+    audited = observe(spec, y_true, y_pred, **given)
+    task, outputs, notes = audited.sample.problem.task, audited.outputs, list(audited.notes)
+    if pos_label is None and (threshold is None or y_true is not None):
+        message = "Impact ratios compare how often groups get the favourable outcome. Set "
+        raise Code.MISSING_SETTING(
+            f"{message}`pos_label` to one of: {listing(task.classes or ())}."
+        )
+    if not (sensitive := audited.sensitive):
+        raise Code.MISSING_SETTING("Give the columns that define groups, as `sensitive_features`.")
+    assert task.classes and task.positive is not None
+    codes, profiles = code_profiles(
+        sensitive, used=list(sensitive), known=(), rows=row_count(y_pred)
+    )
+    rows = replace(audited.sample.rows, profiles=codes[audited.positions], counts=audited.counts)
+    rows = rows if y_true is not None else replace(rows, known=np.zeros(len(outputs), bool))
+
+    high = find_label(task.classes, score_label, "") if score_label is not None else task.positive
+    if threshold is not None:
+        scores = in_own_precision(as_column(y_pred, "y_pred"))[audited.positions]
+    if median:
+        middle = np.quantile(scores, 0.5, method="inverted_cdf", weights=rows.counts)
+        outputs = np.where(scores > middle, high, 1 - high)
+        notes = [f"A score above the median, here above {middle:g}, counts as {task.words(high)}."]
+
+    tallies, scored = [], []
+    for by, names, groups in partitions(profiles, MAX_GROUPS):
+        if not names:
+            message = f"{by} has over {MAX_GROUPS:,} groups, the limit. Merge values into bands."
+            raise Code.PAST_LIMIT(message, "sensitive_features")
+        tallies += tally(rows, outputs, task.positive, by, names, groups)
+        if threshold is not None and y_true is not None:
+            weights = np.ones(len(scores)) * (1 if rows.counts is None else rows.counts)
+            weights *= True if rows.known is None else rows.known
+            found = _of_scores(groups[rows.profiles], scores, rows.labels == high, weights)
+            scored.append(found.rename(index=names.__getitem__))
+    notes = [f"Selected means {task.words(task.positive)}.", *notes, *[_SCORES] * bool(scored)]
+    notes += ["One random row of each unit is counted."] * (units is not None)
+    table = rates(tallies, notes, min_share)
+    for name, column in pd.concat(scored).items() if scored else ():
+        table.insert(table.shape[1] - 1, name, column.where(table.get("ERR", column).notna()))
+    return table
+
+
+def _of_scores(groups: Array, scores: Array, true: Array, weights: Array) -> pd.DataFrame:
+    """Each group's AUC, in which ties count half, and its mean score against its outcomes."""
+    rows = pd.DataFrame({"yes": weights * true, "no": weights * ~true, "total": weights * scores})
+    ties = rows.groupby([groups, scores.astype(float)]).sum()
+    ties["wins"] = ties.yes * (ties.no.groupby(level=0).cumsum() - ties.no / 2)
+    sums = ties.groupby(level=0).sum()
+    size, chances = sums.yes + sums.no, 0 <= scores.min() <= scores.max() <= 1
+    figures = {"AUC": sums.wins / (sums.yes * sums.no), "mean_score": sums.total / size}
+    return pd.DataFrame(
+        figures | {"calibration": (sums.total - sums.yes) / size if chances else np.nan}
+    )
