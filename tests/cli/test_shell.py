@@ -50,7 +50,7 @@ def test_every_parameter_has_an_option(command, function):
     renamed = {"estimator": "model", "constraints": "constraint", "pos_label": "positive"}
     renamed |= {"random_state": "seed", "sensitive_features": "sensitive"}
     renamed |= {"y_true": "target", "y_pred": "prediction", "units": "unit"}
-    names = inspect.signature(function).parameters.keys() - {"measures", "X", "counts"}
+    names = inspect.signature(function).parameters.keys() - {"measures", "X", "ledger"}
     assert {"--" + renamed.get(n, n).replace("_", "-") for n in names} <= options(command)
 
 

@@ -139,10 +139,9 @@ class Certificate:
         if not self.tallies:
             return None
         notes = [f"Selected means {class_words(self.target, self.positive)}."]
-        if self.kind == "fit":
-            size = sum(t.rows for t in self.tallies if t.by == self.tallies[0].by)
-            sampled = "a random sample of " * (size < self.safety_rows)
-            notes.append(f"The table is of {sampled}the test rows, {size:,} in all.")
+        notes += ["The figures are of the test rows."] * (self.kind == "fit")
+        if any(t.rows % 1 for t in self.tallies):
+            notes.append("Kinds of row that were tested more fully count for less than one each.")
         return rates(self.tallies, notes, min_share)
 
     @property

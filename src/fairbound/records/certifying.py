@@ -65,11 +65,9 @@ def certify(
     notes = *(doubts if passed else ()), *_method_notes(problem, split.table.columns, changed)
     if saved and changed is None:  # Format 1 has no share, and its note on the groups stands.
         notes = saved.notes
-    alike = slice(None)  # Where sets have shares, only the leading rows are a sample of all kinds.
-    if shares := problem.shares:
-        units = problem.units.count if problem.units else problem.rows
-        alike = slice(int(shares.least * shares.whole * units))
-    tallies = _tallies(problem, split.tested.take(alike), test.evidence.outputs.values[alike])
+    shares = problem.shares  # Some kinds of row may be tested more fully, and must weigh less.
+    rows = replace(split.tested, counts=shares and shares.least / shares.of(split.tested))
+    tallies = _tallies(problem, rows, test.evidence.outputs.values)
     details: dict[str, Any] = {"notes": notes, "changed": changed, "tallies": tallies}
     if saved:  # Verifying is no attempt. And format 1 has no tallies to compare.
         details |= {"attempt": saved.attempt, "attempt_deltas": saved.attempt_deltas}

@@ -19,8 +19,8 @@ UNKNOWN = "(unknown)"
 _SEEN = 0.25  # How often one decision must have an outcome, beside the one that most often has.
 _METHOD = (
     "The impact ratio is a group's rate over the highest one's, and takes selection as favourable.",
-    f"Intervals are at {LEVEL:.0%}, each for one figure alone: exact for a rate, and approximate "
-    "for a ratio, where they allow for doubt about which group is highest. Nothing is certified.",
+    f"Each interval is at {LEVEL:.0%}, for one figure alone: Clopper and Pearson's for a rate, and "
+    "an approximate one for a ratio. The table certifies nothing.",
 )
 
 
@@ -30,8 +30,8 @@ class GroupTally:
 
     group: str
     by: str
-    rows: int
-    selected: float  # Expected counts, where decisions are drawn at random.
+    rows: float  # Counts have fractions where rows are weighted, or decisions drawn at random.
+    selected: float
     TP: float
     FP: float
     FN: float
@@ -79,7 +79,7 @@ def tally(
         for share in (chosen * 1.0, 1.0 - chosen)
     )
     return [
-        GroupTally(name, by, round(sum(a + b)), sum(a), *a[:2], *b[:2])
+        GroupTally(name, by, round(sum(a + b), 6), sum(a), *a[:2], *b[:2])
         for name, a, b in zip(names, yes, no, strict=True)
         if sum(a + b)
     ]
@@ -104,8 +104,8 @@ def rates(tallies: Sequence[GroupTally], notes: Sequence[str], min_share: float)
     rows, selected, tp, fp, fn, tn = counts.drop(columns="by").to_numpy(float).T
     unknown = np.asarray(counts.index == counts.by + f" {UNKNOWN}")
     small = ~unknown & (rows / counts.groupby("by").rows.transform("sum").to_numpy() < min_share)
-    table: dict[str, Any] = {"by": counts.by, "rows": counts.rows}
-    table["selected"] = selected if (selected % 1).any() else selected.astype(int)
+    table: dict[str, Any] = {"by": counts.by, "rows": rows.round().astype(int)}
+    table["selected"] = selected.round().astype(int)
 
     def add(name: str, hits: Array, among: Array, hidden: Any = False) -> None:
         figures = np.array([hits / np.maximum(among, 1e-9), *exact_interval(hits, among)])

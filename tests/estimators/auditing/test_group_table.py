@@ -181,4 +181,6 @@ def test_a_fit_that_tests_mostly_positives_still_shows_the_populations_rates(loa
     assert found.rows.sum() < model.certificate_.safety_rows
     truth = pd.Series(model.predict(X), X.index).groupby(X.sex).mean().to_numpy()
     assert found.PR.to_numpy() == pytest.approx(truth, abs=0.04)
+    tested = [variable.estimate for variable in model.certificate_.constraints[0].variables]
+    assert sorted(found.TPR) == pytest.approx(sorted(tested), abs=0.01)
     assert verify(model, X, y).tallies == model.certificate_.tallies
