@@ -16,12 +16,12 @@ Step 2 is computed on a grid, and every shortcut there can only raise the chance
 """
 
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 from scipy.special import betainccinv, betaincinv, ndtri
 
 from fairbound.core.bounds.inequality import SLACK
@@ -32,6 +32,7 @@ MOST_ROWS = 10_000  # In the smaller of two sets. From here Gaffke's bound is as
 _BOX = 0.01  # The share of delta for rates outside the box.
 _WINDOW = 0.001  # The share of delta for counts too unlikely to be summed over.
 _GRIDS = (16, 48, 128, 400)  # Cells for each rate. Few tests need the finer ones.
+_HUGE = 1e9  # A score past this counts as infinite.
 _MOST_ENTRIES = 1_000_000  # Cells times counts. A set past this has a rate that is all but known.
 
 
@@ -113,6 +114,7 @@ class ExactBound:
             rows, hits = fraction.shares[0][:2]
             yield float(fraction.at(np.array([0.0, _highest(rows, hits, self._delta)])).max())
         elif (score := self._score) < math.inf:
+            yield self._rough(score)
             fraction = self._fraction.rising([s.above - score * s.below for s in shares])
             for cells in _GRIDS:
                 # Never under the score, which lets `below` fail at once.
@@ -122,27 +124,41 @@ class ExactBound:
     def _score(self) -> float:
         """The greatest value on the oval that joins the ends of the rates' Wilson intervals."""
         above, below, shares = self._fraction
-        spans = [
-            (s, s.hits / s.rows, [_radius(s.rows, k, self._z) for k in (s.rows - s.hits, s.hits)])
-            for s in shares
-        ]
+        spans = [[_radius(s.rows, k, self._z) for k in (s.rows - s.hits, s.hits)] for s in shares]
 
-        def excess(cos: float, sin: float) -> float:
-            """The greatest value of `cos * above - sin * below` on the oval."""
-            centre, radii = cos * above - sin * below, []
-            for share, rate, (down, up) in spans:
-                weight = cos * share.above - sin * share.below
-                centre += weight * rate
-                radii.append(weight * (up if weight > 0 else down))
-            return centre + math.hypot(*radii)
+        def farthest(limit: float) -> tuple[float, float]:
+            """The parts above and below the bar, where `above - limit * below` is greatest."""
+            weights = [share.above - limit * share.below for share in shares]
+            radii = [ends[weight > 0] for weight, ends in zip(weights, spans, strict=True)]
+            length = math.hypot(*map(operator.mul, weights, radii)) or 1.0
+            top, bottom = above, below
+            for share, weight, radius in zip(shares, weights, radii, strict=True):
+                rate = share.hits / share.rows + weight * radius**2 / length
+                top, bottom = top + share.above * rate, bottom + share.below * rate
+            return top, bottom
 
         if below == 1 and not any(share.below for share in shares):
-            return excess(1.0, 0.0)
-        end = math.pi / 2 - 1e-9
-        if not excess(math.cos(end), math.sin(end)) < 0 < excess(math.cos(end), -math.sin(end)):
+            return farthest(0.0)[0]
+        (top, bottom), score = farthest(_HUGE), -_HUGE
+        if not top < _HUGE * bottom:
             return math.inf
-        angle = brentq(lambda a: excess(math.cos(a), math.sin(a)), -end, end, xtol=1e-13)
-        return math.tan(angle + 1e-12)  # Too high a score only adds counts to those summed over.
+        # Dinkelbach's iteration, which is Newton's on a convex function, rises to the greatest.
+        while (parts := farthest(score))[1] > 0 and (value := parts[0] / parts[1]) > score:
+            score = value
+        # Too high a score only adds counts to those summed over.
+        return score + 1e-12 * (1 + score**2) if score > -_HUGE else math.inf
+
+    def _rough(self, score: float) -> float:
+        """A bound that spares most pairs of many groups their grid.
+
+        A score is never under the observed value. So for a true value this far above the score,
+        Hoeffding's inequality puts the chance of step 2 under the level.
+        """
+        _, below, shares = self._fraction
+        spread = sum((s.above - score * s.below) ** 2 / s.rows for s in shares)
+        distance = math.sqrt(-spread * math.log(self._delta * (1 - _BOX - 2 * _WINDOW)) / 2)
+        least = below + sum(min(s.below, 0.0) for s in shares)
+        return score + distance / least if least > 0 else math.inf
 
     def _on_grid(self, fraction: Fraction, score: float, cells: int) -> float:
         first, second = (_grid(*s[:2], self._delta, self._z, cells) for s in fraction.shares)

@@ -8,7 +8,6 @@ from typing import ClassVar, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import brentq
 
 from fairbound.core.types import Array, Floats, Limits
 
@@ -128,6 +127,8 @@ def least_passing(
     The result is the top of `within` or a point at which `excess` was seen to be negative, so
     its validity does not rest on the root finder.
     """
+    from scipy.optimize import brentq  # Slow to import, and an exact test has no use for it.
+
     floor, top = within
     passing = [top]
 
