@@ -12,6 +12,7 @@ from .estimators.base import OutcomeWarning as OutcomeWarning
 from .estimators.classifier import SeldonianClassifier as SeldonianClassifier
 from .estimators.files import load as load
 from .estimators.files import save as save
+from .estimators.grouping import group_table as group_table
 from .estimators.making import make_estimator as make_estimator
 from .estimators.making import named_model as named_model
 from .estimators.reading import read_for_predict as read_for_predict
