@@ -27,10 +27,11 @@ class Seen:
     labels: list[Any] = field(default_factory=list)
     groups: list[dict[str, Any]] = field(default_factory=list)
 
-    def add_labels(self, columns: list[Any], earlier_rows: int) -> None:
-        found = dict.fromkeys(v for c in columns for v in _plain(c).dropna().unique().tolist())
+    def add_labels(self, y: Any, decisions: Any, earlier: dict[str, int]) -> None:
+        columns = [_plain(column).dropna() for column in (y, decisions) if column is not None]
+        found = dict.fromkeys(label for column in columns for label in column.unique().tolist())
         new, lacking = found.keys() - self.labels, self.labels - found.keys()
-        if new and lacking and len(self.labels) == 2 and earlier_rows >= AMPLE:
+        if new and lacking and len(self.labels) == 2 and sum(earlier.values()) >= AMPLE:
             message = f"Earlier batches had {listing(lacking)}, and this one has {listing(new)}."
             raise Code.BAD_VALUE(f"{message} Write the labels alike in every batch.")
         self.labels = list(dict.fromkeys([*self.labels, *found]))
@@ -81,7 +82,8 @@ def evidence_of(
         None if y is None else padded(y, [] if lone else labels),
         y_pred.apply(padded, args=(labels if hard else [],)),
         sensitive_features=sensitive or None,
-        X=data.take(order).X if spec.target.measures else None,
+        X=data.take(order).X,
+        units=data.units if isinstance(data.units, str) else None,
         counts=None if counts is None else np.append(counts, [1] * extra),
         **scoring,
     )
@@ -90,6 +92,7 @@ def evidence_of(
         raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")
     units = np.arange(len(found.outputs) - extra) if units is None else units
     picked, problem = one_row_each(units, seed.generator("units")), found.sample.problem
+    problem.plans  # noqa: B018 (This refuses a measure that has no limits.)
     rows = found.sample.rows.take(picked)
     rows = replace(rows, seed=seed, counts=None if found.counts is None else found.counts[picked])
     # Whether this batch happens to have a blank outcome must not change the sets.

@@ -39,7 +39,9 @@ def read_for_monitor(
         labels = {str(label).casefold(): label for label in model.classes_}
         y = y.map(lambda label: labels.get(str(label).casefold(), label))
     drawn = getattr(model, "randomized", False)
-    decided = pd.DataFrame(model.predict_proba(X), None, model.classes_) if drawn else model.predict(X)
+    decided = (
+        pd.DataFrame(model.predict_proba(X), None, model.classes_) if drawn else model.predict(X)
+    )
     groups = {name: table.get(name, [0] * len(X)) for name in recipe.sensitive}
     found = {"y_true": y, "y_pred": decided, "sensitive_features": groups}
     return found | {"units": table.get(recipe.units)}

@@ -5,7 +5,7 @@ import math
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -41,7 +41,29 @@ class _State(msgspec.Struct, forbid_unknown_fields=True):
     waiting: list[str] = []  # The batches that have had no outcomes.
     fingerprints: dict[str, str] = {}
 
+    def enter(
+        self, batch: str, rows: int, marks: Iterable[str], outcomes: bool, wait: bool
+    ) -> None:
+        """Record a batch, once with its decisions and once with its outcomes."""
+        repeated = {self.fingerprints.setdefault(mark, batch) for mark in marks} - {batch}
+        if batch not in self.batches:
+            self.batches[batch], self.waiting = rows, [*self.waiting, batch]
+        elif not outcomes or batch not in self.waiting or rows != self.batches[batch]:
+            repeated.add(batch)
+        if repeated:
+            raise Code.REPEATED_UNITS(
+                f"This repeats `batch` {min(repeated)!r}. An id may come again only once, with all "
+                "its rows and their outcomes. New rows need a new id."
+            )
+        if outcomes and wait and self.waiting[0] != batch:
+            raise Code.CONFLICTING_SETTINGS(
+                f"The outcomes of `batch` {self.waiting[0]!r} must come first, under that id. "
+                "Taken as they arrive, the quickest outcomes would raise false alarms."
+            )
+        self.waiting = [other for other in self.waiting if other != batch or not outcomes]
 
+
+@dataclass(eq=False)
 class Monitor:
     """Raise an alarm once batches of decisions show that a constraint is broken.
 
@@ -57,27 +79,25 @@ class Monitor:
     True
     """
 
-    def __init__(
-        self,
-        constraints: str | Iterable[str],
-        delta: float = Spec.delta,
-        *,
-        pos_label: Any = None,
-        y_range: Limits | None = None,
-        threshold: float | None = None,
-        score_label: Any = None,
-        randomized: bool = False,
-        measures: Mapping[str, Measure] | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        settings = {"pos_label": pos_label, "y_range": y_range, "randomized": randomized}
-        settings |= {"delta": check_share("delta", delta)}
-        self._spec = spec = Spec(
-            constraints=constraints, measures=measures, random_state=random_state, **settings
-        )
+    constraints: str | Iterable[str]
+    delta: float = Spec.delta
+    _: KW_ONLY
+    pos_label: Any = None
+    y_range: Limits | None = None
+    threshold: float | None = None
+    score_label: Any = None
+    randomized: bool = False
+    measures: Mapping[str, Measure] | None = None
+    random_state: int | None = None
+
+    def __post_init__(self) -> None:
+        check_share("delta", self.delta)
+        settings = dict(vars(self))
+        self._scoring = {name: settings.pop(name) for name in ("threshold", "score_label")}
+        self._spec = spec = Spec(**settings)
         if not (texts := [statement.text for statement in spec.statements]):
             raise Code.MISSING_SETTING("A monitor needs `constraints`, such as 'PR >= 0.2'.")
-        self._scoring = {"threshold": threshold, "score_label": score_label}
+        del settings["measures"], settings["random_state"]
         settings |= {"constraints": texts, **self._scoring}
         watches, capitals = [Watch(text) for text in texts], [Capital() for _ in texts]
         self._state = _decode(_encode(_State(1, settings, spec.seed, watches, capitals, Seen())))
@@ -85,14 +105,12 @@ class Monitor:
     @property
     def status(self) -> MonitorStatus:
         """What the batches so far show."""
-        watches, batches = tuple(self._state.watches), dict(self._state.batches)
-        promise = (
-            "While every batch's population meets the constraints, the chance of ever raising an "
-            f"alarm is at most {100 * self._spec.deltas[0]:g}%. That the batches certify a "
-            "constraint together assumes one population throughout."
+        watches = tuple(self._state.watches)
+        alarm = any(watch.alarm is not None for watch in watches)
+        certified = all(watch.certified for watch in watches)
+        return MonitorStatus(
+            alarm, certified, self._spec.deltas[0], watches, {**self._state.batches}
         )
-        alarm, certified = any(w.since for w in watches), all(w.certified for w in watches)
-        return MonitorStatus(alarm, certified, watches, batches, promise)
 
     def update(
         self,
@@ -111,38 +129,25 @@ class Monitor:
         `batch` is its id, by default its number. It may come first with `y_true=None`, and again
         with its outcomes. A repeat is known by its id, or by a `fingerprint`: by default its rows'.
         """
-        state, beside = copy.deepcopy(self._state), {"y_pred": y_pred, "counts": counts}
-        data = Dataset.of(
-            X, y_true, sensitive_features=sensitive_features, units=units, beside=beside
-        )
-        data, y_pred = data.with_groups(self._spec.columns), pd.DataFrame(to_pandas(y_pred))
-        if not len(y_pred):
-            raise Code.BAD_SHAPE("The batch has no rows.", "y_pred")
+        state, spec = copy.deepcopy(self._state), self._spec
+        roles = {"sensitive_features": sensitive_features, "units": units}
+        data = Dataset.of(X, y_true, **roles, beside={"y_pred": y_pred, "counts": counts})
+        data, y_pred = data.with_groups(spec.columns), pd.DataFrame(to_pandas(y_pred))
         rows = len(y_pred) if counts is None else int(np.nansum(np.asarray(counts, float)))
+        if not rows:
+            raise Code.BAD_SHAPE("The batch has no rows.", "y_pred")
+        if not spec.target.reads_numbers:
+            hard = self.threshold is None and not self.randomized
+            state.seen.add_labels(data.y, y_pred.iloc[:, 0] if hard else None, state.batches)
+        state.seen.add_groups(spec, data)
         batch = str(len(state.batches) + 1 if batch is None else batch)
-        specs = [
-            replace(self._spec, constraints=w.text, task=self._spec.target.kind)
-            for w in state.watches
-        ]
-        waits = [any(spec.label_readers()) for spec in specs]
-        if not self._spec.target.reads_numbers:
-            hard = self._scoring["threshold"] is None and not self._spec.randomized
-            columns = [*[data.y] * (data.y is not None), *[y_pred.iloc[:, 0]] * hard]
-            state.seen.add_labels(columns, sum(state.batches.values()))
-        state.seen.add_groups(self._spec, data)
-        new = _enter(state, batch, rows, fingerprint or _fingerprint(data, y_pred))
-        if y_true is not None:
-            if any(waits) and state.waiting[0] != batch:
-                raise Code.CONFLICTING_SETTINGS(
-                    f"The outcomes of `batch` {state.waiting[0]!r} must come first. Taken as they "
-                    "arrive, the quickest outcomes would raise false alarms."
-                )
-            state.waiting.remove(batch)
-        elif not new:
-            raise Code.REPEATED_UNITS(f"`batch` {batch!r} has come before, and waits for `y_true`.")
-        for index, spec in enumerate(specs):
-            if y_true is not None if waits[index] else new:
-                _play(state, index, spec, data, y_pred=y_pred, counts=counts, **self._scoring)
+        new = batch not in state.batches
+        marks = filter(None, [fingerprint, _fingerprint(data, y_pred)])
+        state.enter(batch, rows, marks, outcomes=y_true is not None, wait=any(spec.label_readers()))
+        for index, watch in enumerate(state.watches):
+            alone = replace(spec, constraints=watch.text, task=spec.target.kind)
+            if y_true is not None if any(alone.label_readers()) else new:
+                _play(state, index, alone, data, y_pred=y_pred, counts=counts, **self._scoring)
         self._state = state
         return self.status
 
@@ -167,30 +172,12 @@ class Monitor:
             state = _decode(Path(path).read_bytes()) if Path(path).exists() else self._state
             for name, given in self._state.settings.items():
                 if str(kept := state.settings.get(name)) != str(given):
-                    message = (
-                        f"The monitor in {str(path)!r} has {kept!r} as `{name}`, not {given!r}."
-                    )
+                    message = f"{str(path)!r} has {kept!r} as `{name}`, and not {given!r}."
                     raise Code.CONFLICTING_SETTINGS(f"{message} Give that, or begin a new file.")
             self._state = state
             yield self
             with atomic_path(path) as temporary:
                 temporary.write_bytes(_encode(self._state))
-
-
-def _enter(state: _State, batch: str, rows: int, fingerprint: str | None) -> bool:
-    """Record a batch, and tell whether it is new."""
-    if batch in state.waiting and rows != state.batches[batch]:
-        message = f"`batch` {batch!r} has come before, with {state.batches[batch]:,} rows."
-        raise Code.REPEATED_UNITS(f"{message} Give them all with their outcomes, or a new id.")
-    if batch in state.waiting:
-        return False
-    if batch in state.batches or fingerprint in state.fingerprints:
-        earlier = state.fingerprints.get(fingerprint or "", batch)
-        message = f"This repeats `batch` {earlier!r}, and no one may count twice."
-        raise Code.REPEATED_UNITS(f"{message} New rows need an id of their own.")
-    state.batches[batch], state.waiting = rows, [*state.waiting, batch]
-    state.fingerprints |= {fingerprint: batch} if fingerprint else {}
-    return True
 
 
 def _fingerprint(data: Dataset, y_pred: pd.DataFrame) -> str | None:
@@ -203,11 +190,10 @@ def _fingerprint(data: Dataset, y_pred: pd.DataFrame) -> str | None:
 def _play(state: _State, index: int, spec: Spec, data: Dataset, **given: Any) -> None:
     """Bet on one constraint."""
     watch, capital, ids = state.watches[index], state.capitals[index], list(state.batches)
-    batch = ids[(number := len(watch.values) + 1) - 1]
+    batch, number = ids[len(watch.values)], len(watch.values) + 1
     try:
-        constraint, evidence = evidence_of(
-            spec, data, state.seen, Seed(state.seed, f"{number:x}"), **given
-        )
+        seed = Seed(state.seed, f"{number:x}")
+        constraint, evidence = evidence_of(spec, data, state.seen, seed, **given)
     except ConstraintError as error:
         named = spec.knows(spec.statements[0]) and {*spec.columns} <= {*data.sensitive, None}
         early = watch.limit is None and (number > 1 or state.batches[batch] < AMPLE)
@@ -219,19 +205,20 @@ def _play(state: _State, index: int, spec: Spec, data: Dataset, **given: Any) ->
         return
     against, favour = capital.play(constraint, Batch(evidence), number)
     needed = -math.log(spec.deltas[0])
-    if not watch.since and against >= needed + math.log(len(state.watches)):
+    if watch.alarm is None and against >= needed + math.log(len(state.watches)):
         part = max(capital.against, key=lambda name: capital.against[name].max())
-        since = ids[int(capital.since[part][capital.against[part].argmax()]) - 1]
-        groups = dict.fromkeys(str(v.rows.group) for v in constraint.variables)
-        watch = replace(
-            watch, alarm=batch, since=since, groups=tuple(g for g in groups if f"[{g}]" in part)
+        leading = capital.against[part] >= capital.against[part].max() - 1
+        since = ids[capital.since[part][leading].max() - 1]
+        groups = sorted(
+            {str(g) for v in constraint.variables if f"[{(g := v.rows.group)}]" in part}
         )
+        watch = replace(watch, alarm=batch, since=since, groups=tuple(groups))
     state.watches[index] = replace(
         watch,
         values=(*watch.values, finite(_observed(constraint.subject, evidence))),
         operator="<=" if constraint.sign > 0 else ">=",
         limit=constraint.limit,
-        certified=bool(favour >= needed and not watch.since),
+        certified=bool(favour >= needed and watch.alarm is None),
     )
 
 

@@ -47,13 +47,21 @@ class MonitorStatus:
 
     alarm: bool
     certified: bool
+    delta: float
     constraints: tuple[Watch, ...]
     batches: dict[str, int]
-    promise: str
+
+    @property
+    def promise(self) -> str:
+        """What an alarm and a certification rest on."""
+        return (
+            "While every batch's population meets the constraints, the chance of ever raising an "
+            f"alarm is at most {100 * self.delta:g}%. Certifying assumes one population throughout."
+        )
 
     def to_json(self) -> str:
         """The status as JSON, with the same field names."""
-        return json.dumps(asdict(self), indent=2, allow_nan=False)
+        return json.dumps(asdict(self) | {"promise": self.promise}, indent=2, allow_nan=False)
 
     def __repr__(self) -> str:
         lines = [f"{'ALARM' if self.alarm else 'NO ALARM'} (batches: {len(self.batches):,})", ""]
