@@ -14,11 +14,10 @@ from typing import Any
 from unittest.mock import patch
 
 import numpy as np
-import pandas as pd
 
 from fairbound import Spec
 from fairbound.core import monitoring
-from fairbound.core.evidence import Evidence, Outputs, Rows, Seed, term_limits
+from fairbound.core.evidence import Evidence, Outputs, term_limits
 from fairbound.core.lowering import Junction
 from fairbound.estimators.observing import observe
 

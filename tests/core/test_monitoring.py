@@ -67,7 +67,9 @@ def test_so_has_a_curves(negate):
 
 @pytest.mark.parametrize("values", [[0.9], [0.1, 0.4], [0.0, 0.05, 0.1, 0.3, 1.0]])
 def test_a_factor_is_at_most_the_mean_over_all_orders_of_one_bet_on_each_row(values):
-    sample = observe(Spec(constraints="Mean_Prediction <= 0.5", y_range=(0, 1)), None, values).sample
+    sample = observe(
+        Spec(constraints="Mean_Prediction <= 0.5", y_range=(0, 1)), None, values
+    ).sample
     batch = Batch(Evidence(sample.rows, Outputs(np.array(values))))
     stakes, capitals = 0.7 / 2.0 ** np.arange(12), []
     for order in itertools.permutations(values):

@@ -47,7 +47,10 @@ class Seen:
                 sides = np.unique([np.nextafter(cuts, end) for end in (-np.inf, cuts, np.inf)])
                 amounts = pd.to_numeric(column, errors="coerce").astype(float)
                 table[name] = pd.cut(amounts, [-np.inf, *sides[1:], np.inf], False, sides.tolist())
-        found = [*self.groups, *table.drop_duplicates().astype(object).to_dict("records")]
+        found: list[Any] = [
+            *self.groups,
+            *table.drop_duplicates().astype(object).to_dict("records"),
+        ]
         rows = ({str(name): v for name, v in row.items() if pd.notna(v)} for row in found)
         self.groups = list({frozenset(row.items()): row for row in rows}.values())
 

@@ -80,7 +80,7 @@ class Monitor:
     """
 
     constraints: str | Iterable[str]
-    delta: float = Spec.delta
+    delta: float = 0.05
     _: KW_ONLY
     pos_label: Any = None
     y_range: Limits | None = None
