@@ -1,5 +1,6 @@
 """fairbound audit"""
 
+# ruff: noqa: RUF009 (A setting is a dataclass field.)
 import json
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 import fairbound
 from fairbound.cli.app import Data, command
 from fairbound.cli.console import check_outputs, note, recorded, say, show, step, write_report
-from fairbound.cli.options import Question, Reading, Showing, option
+from fairbound.cli.options import Question, Reading, Showing, option, setting
 
 _OF_TESTS = "delta", "task", "y_range", "inequality", "safety_test", "random_state"
 
@@ -18,25 +19,19 @@ _OF_TESTS = "delta", "task", "y_range", "inequality", "safety_test", "random_sta
 class Decisions:
     """What the system decided"""
 
-    predictions: Annotated[
-        list[str] | None,
-        option(
-            "--prediction",
-            "COL",
-            "The column of decisions, scores or numbers. With --randomized, the chance of the "
-            "positive label, or one such option for each label.",
-        ),
-    ] = None
-    counts: Annotated[
-        str | None, option("--counts", "COL", "How many people each row of decisions stands for.")
-    ] = None
-    threshold: Annotated[
-        str | None, option("--threshold", "X", "Scores at or above this count as high.")
-    ] = None
-    score_label: Annotated[
-        str | None,
-        option("--score-label", "LABEL", "What a high score points to. [default: --positive]"),
-    ] = None
+    predictions: list[str] | None = setting(
+        "--prediction",
+        "COL",
+        "The column of decisions, scores or numbers. With --randomized, the chance of the "
+        "positive label, or one such option for each label.",
+    )
+    counts: str | None = setting(
+        "--counts", "COL", "How many people each row of decisions stands for."
+    )
+    threshold: str | None = setting("--threshold", "X", "Scores at or above this count as high.")
+    score_label: str | None = setting(
+        "--score-label", "LABEL", "What a high score points to. [default: --positive]"
+    )
 
     def read(self, data: Path, question: Question, reading: Reading) -> dict[str, Any]:
         """The arguments of `fairbound.audit`."""

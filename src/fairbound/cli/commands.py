@@ -8,9 +8,9 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import is_dataclass
-from typing import Any, get_args
+from contextlib import ExitStack, contextmanager
+from dataclasses import fields, is_dataclass
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand, TyperOption
@@ -18,6 +18,7 @@ from typer.core import TyperCommand, TyperOption
 from fairbound.cli.console import OPTIONS, note, plain_warnings
 
 BAD_INPUT, CRASH, CLOSED_PIPE = 2, 3, 141
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 class Command(TyperCommand):
@@ -55,7 +56,7 @@ def as_command(function: Callable[..., int]) -> Callable[..., None]:
         raise typer.Exit(_status(lambda: run(typed)))
 
     parameters = [
-        each.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        each.replace(kind=_KEYWORD)
         for name, parameter in signature.parameters.items()
         for each in (_fields(groups[name]) if name in groups else [parameter])
     ]
@@ -69,34 +70,30 @@ def as_command(function: Callable[..., int]) -> Callable[..., None]:
 
 
 def _fields(group: Any) -> Iterator[inspect.Parameter]:
-    for parameter in inspect.signature(group).parameters.values():
-        get_args(parameter.annotation)[1].rich_help_panel = group.__doc__
-        yield parameter
+    for field in fields(group):
+        (option := field.metadata["option"]).rich_help_panel = group.__doc__
+        annotation = Annotated[field.type, option]
+        yield inspect.Parameter(field.name, _KEYWORD, default=field.default, annotation=annotation)
 
 
 @contextmanager
 def _ending_cleanly() -> Iterator[None]:
     """Let a request to terminate unwind the stack, which removes half-written files."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    numbers = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    numbers = [number for number in numbers if signal.getsignal(number) == signal.SIG_DFL]
+    names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
+    numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     received = []
 
     def stop(number: int, frame: Any) -> None:
         received.append(number)
         raise KeyboardInterrupt
 
-    for number in numbers:
-        signal.signal(number, stop)
-    try:
-        yield
-    except KeyboardInterrupt:
-        sys.exit(128 + (received[0] if received else signal.SIGINT))
-    finally:
-        for number in numbers:
-            signal.signal(number, signal.SIG_DFL)
+    with ExitStack() as restoring:
+        for number in (number for number in numbers if signal.getsignal(number) == signal.SIG_DFL):
+            restoring.callback(signal.signal, number, signal.signal(number, stop))
+        try:
+            yield
+        except KeyboardInterrupt:
+            sys.exit(128 + (received[0] if received else signal.SIGINT))
 
 
 def _status(work: Callable[[], int]) -> int:

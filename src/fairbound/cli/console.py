@@ -7,7 +7,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,12 +16,8 @@ from fairbound.cli.options import Showing
 from fairbound.words import printable
 
 # By parameter. Each command adds its own options.
-OPTIONS = {
-    "y": "--target",
-    "y_true": "--target",
-    "y_pred": "--prediction",
-    "safety_rows": "--split",
-}
+OPTIONS = dict.fromkeys(("y", "y_true"), "--target") | {"y_pred": "--prediction"}
+OPTIONS |= {"safety_rows": "--split", "sensitive_features": "--sensitive"}
 _MENTION = re.compile(r"`(\w+)(?:=([^`\s]+))?`")
 _LONG = 2.0  # Seconds after which a step is mentioned in a log.
 
@@ -54,30 +50,21 @@ def _write(text: str, stream: TextIO) -> None:
 
 @contextmanager
 def step(doing: str) -> Iterator[None]:
-    """Show work in progress. Whatever it prints, as a verbose model does, is not the result."""
-    with _progress(doing), redirect_stdout(sys.stderr):
-        yield
+    """Show work in progress: a spinner with a clock on a terminal, and in a log one line."""
+    with ExitStack() as showing:
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 
-
-@contextmanager
-def _progress(doing: str) -> Iterator[None]:
-    """A spinner with a clock on a terminal, and in a log one line."""
-    if sys.stderr.isatty():
-        from rich.console import Console
-        from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-
-        columns = SpinnerColumn(), TextColumn(doing, markup=False), TimeElapsedColumn()
-        console = Console(stderr=True, markup=False, emoji=False, highlight=False)
-        with Progress(*columns, console=console, transient=True) as progress:
+            columns = SpinnerColumn(), TextColumn(doing, markup=False), TimeElapsedColumn()
+            console = Console(stderr=True, markup=False, emoji=False, highlight=False)
+            progress = showing.enter_context(Progress(*columns, console=console, transient=True))
             progress.add_task(doing, total=None)
+        else:
+            (timer := threading.Timer(_LONG, note, [f"{doing}..."])).start()
+            showing.callback(timer.cancel)
+        with redirect_stdout(sys.stderr):  # What a verbose model prints is not the result.
             yield
-        return
-    timer = threading.Timer(_LONG, note, [f"{doing}..."])
-    timer.start()
-    try:
-        yield
-    finally:
-        timer.cancel()
 
 
 @contextmanager

@@ -1,9 +1,10 @@
 """The options, in the groups that commands share and that --help shows."""
 
+# ruff: noqa: RUF009 (A setting is a dataclass field.)
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 
@@ -13,6 +14,11 @@ import fairbound
 def option(name: str, value: str | None, text: str) -> Any:
     """An option `name` that takes a `value`, or else is a flag."""
     return typer.Option(name, metavar=value, help=text)
+
+
+def setting(name: str, value: str | None, text: str, default: Any = None) -> Any:
+    """The same, as a field of a group of options."""
+    return field(default=default, metadata={"option": option(name, value, text)})
 
 
 def typed(options: Any, *, but: Collection[str] = ()) -> dict[str, Any]:
@@ -25,66 +31,48 @@ def typed(options: Any, *, but: Collection[str] = ()) -> dict[str, Any]:
 class Question:
     """What to certify"""
 
-    constraints: Annotated[
-        list[str] | None,
-        option("--constraint", "TEXT", 'Such as "demographic_parity(sex) <= 0.1". Repeatable.'),
-    ] = None
-    target: Annotated[str | None, option("--target", "COL", "The column of true outcomes.")] = None
-    pos_label: Annotated[
-        str | None,
-        option(
-            "--positive",
-            "LABEL",
-            'The positive label, or a condition such as ">= 3". Required for disparate_impact and '
-            "equal_opportunity, where it is the favourable outcome.",
-        ),
-    ] = None
-    sensitive: Annotated[
-        list[str] | None,
-        option("--sensitive", "COL", "Sensitive, like the columns in constraints. Repeatable."),
-    ] = None
-    units: Annotated[
-        str | None,
-        option(
-            "--unit",
-            "COL",
-            "The column that names each person, where some have several rows. A fit refuses a "
-            "table that seems to need it, unless this is none.",
-        ),
-    ] = None
-    delta: Annotated[
-        list[float] | None,
-        option(
-            "--delta",
-            "P",
-            "The allowed chance of a false certificate, once or for each constraint. "
-            "[default: 0.05]",
-        ),
-    ] = None
-    task: Annotated[
-        str | None,
-        option("--task", "NAME", "classification or regression. By default, as the measures show."),
-    ] = None
-    y_range: Annotated[
-        tuple[float, float] | None,
-        option("--y-range", "LOW HIGH", "For regression, the limits that the target always keeps."),
-    ] = None
-    randomized: Annotated[
-        bool, option("--randomized", None, "Decisions are drawn from probabilities.")
-    ] = False
-    inequality: Annotated[
-        str | None,
-        option(
-            "--inequality", "NAME", "auto, or else gaffke, betting, bernstein, hoeffding, t-test."
-        ),
-    ] = None
-    safety_test: Annotated[
-        str | None,
-        option("--safety-test", "NAME", "joint, or else classic, which needs more rows."),
-    ] = None
-    random_state: Annotated[
-        int | None, option("--seed", "N", "Seeds the shuffle, with the data. [default: 0]")
-    ] = None
+    constraints: list[str] | None = setting(
+        "--constraint", "TEXT", 'Such as "demographic_parity(sex) <= 0.1". Repeatable.'
+    )
+    target: str | None = setting("--target", "COL", "The column of true outcomes.")
+    pos_label: str | None = setting(
+        "--positive",
+        "LABEL",
+        'The positive label, or a condition such as ">= 3". Required for disparate_impact and '
+        "equal_opportunity, where it is the favourable outcome.",
+    )
+    sensitive: list[str] | None = setting(
+        "--sensitive", "COL", "Sensitive, like the columns in constraints. Repeatable."
+    )
+    units: str | None = setting(
+        "--unit",
+        "COL",
+        "The column that names each person, where some have several rows. A fit refuses a "
+        "table that seems to need it, unless this is none.",
+    )
+    delta: list[float] | None = setting(
+        "--delta",
+        "P",
+        "The allowed chance of a false certificate, once or for each constraint. [default: 0.05]",
+    )
+    task: str | None = setting(
+        "--task", "NAME", "classification or regression. By default, as the measures show."
+    )
+    y_range: tuple[float, float] | None = setting(
+        "--y-range", "LOW HIGH", "For regression, the limits that the target always keeps."
+    )
+    randomized: bool = setting(
+        "--randomized", None, "Decisions are drawn from probabilities.", False
+    )
+    inequality: str | None = setting(
+        "--inequality", "NAME", "auto, or else gaffke, betting, bernstein, hoeffding, t-test."
+    )
+    safety_test: str | None = setting(
+        "--safety-test", "NAME", "joint, or else classic, which needs more rows."
+    )
+    random_state: int | None = setting(
+        "--seed", "N", "Seeds the shuffle, with the data. [default: 0]"
+    )
 
     def settings(self) -> dict[str, Any]:
         """The fields of `Spec`."""
@@ -102,92 +90,71 @@ class Question:
 class Training:
     """How to train"""
 
-    model: Annotated[
-        str, option("--model", "NAME", "boosted, scorecard, tree, forest, or logistic (or linear).")
-    ] = "boosted"
-    settings: Annotated[
-        list[str] | None,
-        option("--set", "KEY=VALUE", "A model setting, such as max_depth=8. Repeatable."),
-    ] = None
-    minimize: Annotated[
-        str | None,
-        option(
-            "--minimize",
-            "TEXT",
-            'The objective, such as "5*FN + FP". [default: ERR or Mean_Squared_Error]',
-        ),
-    ] = None
-    drop: Annotated[
-        list[str] | None,
-        option("--drop", "COL", "Leave a column out. The split stays as it is. Repeatable."),
-    ] = None
-    allow: Annotated[
-        list[str] | None,
-        option("--allow", "COL", "Use a column that would be withheld by default. Repeatable."),
-    ] = None
-    group_blind: Annotated[
-        bool,
-        option(
-            "--group-blind/--no-group-blind",
-            None,
-            "Withhold sensitive columns, and their recodings, from the model.",
-        ),
-    ] = True
-    optimizer: Annotated[
-        str | None, option("--optimizer", "NAME", "auto, or else threshold (one cut-off) or kkt.")
-    ] = None
-    strategy: Annotated[
-        str | None, option("--strategy", "NAME", "sequence, or else doubled or two-term.")
-    ] = None
-    safety_fraction: Annotated[
-        str | None,
-        option("--safety-fraction", "SHARE", "The share of rows kept to test. [default: auto]"),
-    ] = None
+    model: str = setting(
+        "--model", "NAME", "boosted, scorecard, tree, forest, or logistic (or linear).", "boosted"
+    )
+    settings: list[str] | None = setting(
+        "--set", "KEY=VALUE", "A model setting, such as max_depth=8. Repeatable."
+    )
+    minimize: str | None = setting(
+        "--minimize",
+        "TEXT",
+        'The objective, such as "5*FN + FP". [default: ERR or Mean_Squared_Error]',
+    )
+    drop: list[str] | None = setting(
+        "--drop", "COL", "Leave a column out. The split stays as it is. Repeatable."
+    )
+    allow: list[str] | None = setting(
+        "--allow", "COL", "Use a column that would be withheld by default. Repeatable."
+    )
+    group_blind: bool = setting(
+        "--group-blind/--no-group-blind",
+        None,
+        "Withhold sensitive columns, and their recodings, from the model.",
+        True,
+    )
+    optimizer: str | None = setting(
+        "--optimizer", "NAME", "auto, or else threshold (one cut-off) or kkt."
+    )
+    strategy: str | None = setting("--strategy", "NAME", "sequence, or else doubled or two-term.")
+    safety_fraction: str | None = setting(
+        "--safety-fraction", "SHARE", "The share of rows kept to test. [default: auto]"
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Testing:
     """Which rows to test on (by default, a random share)"""
 
-    safety: Annotated[
-        Path | None, option("--safety", "FILE", "A separate table of safety rows.")
-    ] = None
-    split: Annotated[
-        Path | None,
-        option("--split", "JSON", "Those of a forecast, as fit --dry-run --json printed it."),
-    ] = None
+    safety: Path | None = setting("--safety", "FILE", "A separate table of safety rows.")
+    split: Path | None = setting(
+        "--split", "JSON", "Those of a forecast, as fit --dry-run --json printed it."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """How to read the table (an ordinary file needs none of these)"""
 
-    metadata: Annotated[
-        Path | None,
-        option("--metadata", "FILE", "Seldonian Toolkit JSON, for a file with no header."),
-    ] = None
-    encoding: Annotated[
-        str | None, option("--encoding", "NAME", "Such as cp1252, for text that is not UTF-8.")
-    ] = None
-    separator: Annotated[str | None, option("--separator", "CHAR", "One character, or tab.")] = None
-    decimal: Annotated[
-        str | None, option("--decimal", "MARK", "The decimal mark, for numbers such as 1,234.")
-    ] = None
-    date_format: Annotated[
-        str | None, option("--date-format", "FORMAT", "Such as %d/%m/%y, for 01/02/24.")
-    ] = None
-    sheet: Annotated[str | None, option("--sheet", "NAME", "The sheet of a workbook.")] = None
-    header_line: Annotated[
-        int | None, option("--header-line", "N", "The line that holds the column names.")
-    ] = None
-    missing: Annotated[
-        list[str] | None,
-        option("--missing", "TEXT", "Another way to write a missing value. Repeatable."),
-    ] = None
-    categories: Annotated[
-        list[str] | None,
-        option("--categories", "COL", "A column that only looks like numbers. Repeatable."),
-    ] = None
+    metadata: Path | None = setting(
+        "--metadata", "FILE", "Seldonian Toolkit JSON, for a file with no header."
+    )
+    encoding: str | None = setting(
+        "--encoding", "NAME", "Such as cp1252, for text that is not UTF-8."
+    )
+    separator: str | None = setting("--separator", "CHAR", "One character, or tab.")
+    decimal: str | None = setting(
+        "--decimal", "MARK", "The decimal mark, for numbers such as 1,234."
+    )
+    date_format: str | None = setting("--date-format", "FORMAT", "Such as %d/%m/%y, for 01/02/24.")
+    sheet: str | None = setting("--sheet", "NAME", "The sheet of a workbook.")
+    header_line: int | None = setting("--header-line", "N", "The line that holds the column names.")
+    missing: list[str] | None = setting(
+        "--missing", "TEXT", "Another way to write a missing value. Repeatable."
+    )
+    categories: list[str] | None = setting(
+        "--categories", "COL", "A column that only looks like numbers. Repeatable."
+    )
 
     def dialect(self) -> Any:
         return fairbound.tables.Dialect(**typed(self, but=["metadata"]))
@@ -197,10 +164,8 @@ class Reading:
 class Showing:
     """What to show"""
 
-    report: Annotated[
-        Path | None, option("--report", "HTML", "Write a report, as one self-contained page.")
-    ] = None
-    json: Annotated[bool, option("--json", None, "Print only the result, as JSON.")] = False
+    report: Path | None = setting("--report", "HTML", "Write a report, as one self-contained page.")
+    json: bool = setting("--json", None, "Print only the result, as JSON.", False)
 
     def __post_init__(self) -> None:
         if self.report and self.report.suffix.lower() in (".pdf", ".png", ".svg", ".json", ".docx"):

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from fairbound.checks import check_share
+from fairbound.core.evidence import Rows
 from fairbound.core.types import Array
 from fairbound.data.coding import code_profiles, in_own_precision
 from fairbound.data.frames import as_column, row_count
@@ -66,23 +67,21 @@ def group_table(
     >>> table.loc["sex=F", ["rows", "selected", "PR", "impact_ratio"]].tolist()
     [200.0, 50.0, 0.25, 0.5]
     """
-    min_share = min_share and check_share("min_share", min_share)
+    min_share = check_share("min_share", min_share) if min_share else 0
     spec, median = Spec(pos_label=pos_label, randomized=randomized), threshold == "median"
     given: dict[str, Any] = {"threshold": 0 if median else threshold, "score_label": score_label}
     given |= {"sensitive_features": sensitive_features, "counts": counts, "units": units}
     audited = observe(spec, y_true, y_pred, **given)
     task, outputs, notes = audited.sample.problem.task, audited.outputs, list(audited.notes)
-    if pos_label is None and (threshold is None or y_true is not None):
-        message = "Impact ratios compare how often groups get the favourable outcome. Set "
+    if pos_label is None and (threshold is None or y_true is not None or score_label is not None):
         raise Code.MISSING_SETTING(
-            f"{message}`pos_label` to one of: {listing(task.classes or ())}."
+            "Impact ratios compare how often groups get the favourable outcome. Set `pos_label` to "
+            f"one of: {listing(task.classes or ())}."
         )
-    if not (sensitive := audited.sensitive):
+    if not (columns := audited.sensitive):
         raise Code.MISSING_SETTING("Give the columns that define groups, as `sensitive_features`.")
     assert task.classes and task.positive is not None
-    codes, profiles = code_profiles(
-        sensitive, used=list(sensitive), known=(), rows=row_count(y_pred)
-    )
+    codes, profiles = code_profiles(columns, used=[*columns], known=(), rows=row_count(y_pred))
     rows = replace(audited.sample.rows, profiles=codes[audited.positions], counts=audited.counts)
     rows = rows if y_true is not None else replace(rows, known=np.zeros(len(outputs), bool))
 
@@ -101,10 +100,7 @@ def group_table(
             raise Code.PAST_LIMIT(message, "sensitive_features")
         tallies += tally(rows, outputs, task.positive, by, names, groups)
         if threshold is not None and y_true is not None:
-            weights = np.ones(len(scores)) * (1 if rows.counts is None else rows.counts)
-            weights *= True if rows.known is None else rows.known
-            found = _of_scores(groups[rows.profiles], scores, rows.labels == high, weights)
-            scored.append(found.rename(index=names.__getitem__))
+            scored.append(_of_scores(rows, groups, scores, high).rename(index=names.__getitem__))
     notes = [f"Selected means {task.words(task.positive)}.", *notes, *[_SCORES] * bool(scored)]
     notes += ["One random row of each unit is counted."] * (units is not None)
     table = rates(tallies, notes, min_share)
@@ -113,14 +109,15 @@ def group_table(
     return table
 
 
-def _of_scores(groups: Array, scores: Array, true: Array, weights: Array) -> pd.DataFrame:
+def _of_scores(rows: Rows, groups: Array, scores: Array, high: int) -> pd.DataFrame:
     """Each group's AUC, in which ties count half, and its mean score against its outcomes."""
-    rows = pd.DataFrame({"yes": weights * true, "no": weights * ~true, "total": weights * scores})
-    ties = rows.groupby([groups, scores.astype(float)]).sum()
+    weights = 1.0 if rows.counts is None else rows.counts
+    weights = weights * (1.0 if rows.known is None else rows.known)
+    parts = {"yes": rows.labels == high, "no": rows.labels != high, "total": scores.astype(float)}
+    weighted = pd.DataFrame(parts).mul(weights, axis=0)
+    ties = weighted.groupby([groups[rows.profiles], parts["total"]]).sum()
     ties["wins"] = ties.yes * (ties.no.groupby(level=0).cumsum() - ties.no / 2)
-    sums = ties.groupby(level=0).sum()
-    size, chances = sums.yes + sums.no, 0 <= scores.min() <= scores.max() <= 1
-    figures = {"AUC": sums.wins / (sums.yes * sums.no), "mean_score": sums.total / size}
-    return pd.DataFrame(
-        figures | {"calibration": (sums.total - sums.yes) / size if chances else np.nan}
-    )
+    sums, are_chances = ties.groupby(level=0).sum(), 0 <= scores.min() <= scores.max() <= 1
+    size = sums.yes + sums.no
+    found = pd.DataFrame({"AUC": sums.wins / (sums.yes * sums.no), "mean_score": sums.total / size})
+    return found.assign(calibration=found.mean_score - sums.yes / size if are_chances else np.nan)

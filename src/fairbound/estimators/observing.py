@@ -83,9 +83,8 @@ def observe(
     if isinstance(data.units, str):
         if data.X is None:
             raise Code.MISSING_SETTING("`units='check'` needs the people's columns, as `X`.")
-        check_repeats(
-            data.X, outputs if outputs.ndim == 1 else sample.rows.labels, data.sensitive, None
-        )
+        repeated = outputs if outputs.ndim == 1 else sample.rows.labels
+        check_repeats(data.X, repeated, data.sensitive, None)
     if (owners := data.unit_codes()) is not None:
         if repeats is not None:
             raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")

@@ -134,7 +134,7 @@ class Certificate:
             return self
         return replace(self, attempt=attempt, attempt_deltas=tuple(deltas))
 
-    def group_table(self, min_share: float = 0) -> pd.DataFrame | None:
+    def group_table(self) -> pd.DataFrame | None:
         """As `group_table` gives it, on test rows. None without groups or a positive class."""
         if not self.tallies:
             return None
@@ -142,7 +142,7 @@ class Certificate:
         notes += ["The figures are of the test rows."] * (self.kind == "fit")
         if any(t.rows % 1 for t in self.tallies):
             notes.append("Kinds of row that were tested more fully count for less than one each.")
-        return rates(self.tallies, notes, min_share)
+        return rates(self.tallies, notes, 0)
 
     @property
     def sizes(self) -> str:

@@ -19,6 +19,7 @@ from fairbound.records.certificate import Certificate
 from fairbound.records.results import ConstraintResult, GroupCount, VariableResult
 from fairbound.records.tallies import GroupTally, partitions, tally
 from fairbound.search.diagnosis import Diagnosis, diagnose
+from fairbound.search.differences import variance
 from fairbound.search.interface import Proposal
 from fairbound.search.performance import flags, measure_performance, share_changed, useless
 from fairbound.tasks.problem import Problem
@@ -226,11 +227,8 @@ def _left_out(groups: Sequence[Group]) -> list[tuple[str, Any]]:
 
 
 def _observed(variable: Variable, evidence: Evidence) -> VariableResult:
-    size, deviation = evidence.size(variable.rows), None
-    if size:
-        values, weights = evidence.values(variable), evidence.counts(variable.rows)
-        centred = values - np.average(values, weights=weights)
-        deviation = math.sqrt(np.average(centred**2, weights=weights))
+    size = evidence.size(variable.rows)
+    deviation = math.sqrt(variance(variable, evidence)) if size else None
     group, mean = str(variable.rows.group), finite(evidence.mean(variable))
     return VariableResult(variable.text, variable.name, group, mean, deviation, size)
 

@@ -94,7 +94,7 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
     elif given:
         message = "The table `X` is of use only with a fitted model. Pass that, or no table."
         raise Code.CONFLICTING_SETTINGS(message)
-    about |= {"certificate": subject, "panels": scales.panels(subject), "has_table": given}
+    about |= {"certificate": subject, "panels": [*scales.panels(subject)], "has_table": given}
     return render("certificate.html", groups=subject.group_table(), **about)
 
 

@@ -1,16 +1,15 @@
 """Intervals for the rates in a certificate, and the scales on which they are drawn."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from fairbound import Certificate, ConstraintResult, VariableResult
 
 LEVEL = 0.95
 
 
-@dataclass(frozen=True)
-class Scale:
+class Scale(NamedTuple):
     """An axis between round numbers."""
 
     ticks: tuple[float, ...]
@@ -37,8 +36,7 @@ class Scale:
         return "undefined" if value is None else f"{value:z,.{decimals}f}"
 
 
-@dataclass(frozen=True)
-class Estimate:
+class Estimate(NamedTuple):
     """One group's value of a measure, with an interval where there can be one."""
 
     variable: VariableResult
@@ -47,29 +45,17 @@ class Estimate:
     exact: bool = False
 
 
-@dataclass(frozen=True)
-class Panel:
-    """One measure, across groups."""
-
-    measure: str
-    words: str
-    estimates: list[Estimate]
-    scale: Scale
-
-
-def panels(certificate: Certificate) -> list[Panel]:
-    """Every variable of every constraint, once, by measure."""
+def panels(certificate: Certificate) -> Iterator[tuple[str, str, list[Estimate], Scale]]:
+    """Each measure of the constraints, with its words, its value in each group and a scale."""
     by_measure: dict[str, dict[str, VariableResult]] = {}
     for variable in (v for constraint in certificate.constraints for v in constraint.variables):
         by_measure.setdefault(variable.ungrouped, {})[variable.group] = variable
-    found = []
     for measure, variables in by_measure.items():
         estimates = [Estimate(v, *(v.interval(LEVEL) or ())) for v in variables.values()]
         values = [value for e in estimates for value in (e.low, e.variable.estimate, e.high)]
         if any(value is not None for value in values):
             words = estimates[0].variable.words(certificate.target, certificate.positive)
-            found.append(Panel(measure, words, estimates, Scale.around(values, zero=True)))
-    return found
+            yield measure, words, estimates, Scale.around(values, zero=True)
 
 
 def constraint_scale(constraint: ConstraintResult) -> Scale:

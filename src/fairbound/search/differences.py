@@ -11,27 +11,20 @@ from fairbound.core.evidence import Evidence
 from fairbound.core.tree import Rate, Variable
 
 
-def clearest_difference(
-    variables: Sequence[Variable], evidence: Evidence
-) -> tuple[float, str] | None:
+def clearest_difference(found: Sequence[Variable], evidence: Evidence) -> tuple[float, str] | None:
     """The p-value of the pair that differs most clearly, times the pairs compared; also in words.
 
     It is Fisher's exact one for hard decisions. Otherwise it is approximate, from Student's t.
     """
-    seen = {v: evidence.size(v.rows) for v in variables if not v.tail}
+    seen = {v: size for v in found if not v.tail and (size := evidence.size(v.rows))}
+    mean, spread = {v: evidence.mean(v) for v in seen}, {v: variance(v, evidence) for v in seen}
     pairs = [
         (a, b)
-        for a, b in itertools.combinations(filter(seen.get, seen), 2)
+        for a, b in itertools.combinations(seen, 2)
         if (a.name, a.classes) == (b.name, b.classes) and a.rows.group.excludes(b.rows.group)
     ]
     if not pairs:
         return None
-    mean = {v: evidence.mean(v) for v in seen}
-    spread = {
-        v: np.average((evidence.values(v) - mean[v]) ** 2, weights=evidence.counts(v.rows))
-        for v in seen
-        if seen[v]
-    }
 
     def z_score(a: Variable, b: Variable) -> float:
         """As if the groups were alike, so that a few equal rows do not look certain."""
@@ -49,16 +42,19 @@ def clearest_difference(
     return p_value, f"p {figure}" + f", for {a.text} against {b.text}" * (len(pairs) > 1)
 
 
+def variance(variable: Variable, evidence: Evidence) -> float:
+    """Of one row's value, in a set that is not empty."""
+    values, weights = evidence.values(variable), evidence.counts(variable.rows)
+    return float(np.average((values - np.average(values, weights=weights)) ** 2, weights=weights))
+
+
 def _fisher(hits: int, rows: int, other_hits: int, other_rows: int) -> float:
     """The chance, given the total of hits, of sharing them out in no likelier a way."""
     total = hits + other_hits
     centre, reach = total * rows // (rows + other_rows), 20 * math.isqrt(min(rows, other_rows))
-    near = np.arange(
-        max(total - other_rows, centre - reach, 0), min(total, rows, centre + reach) + 1
-    )
-    ours = np.append(near, hits)
-    logs = -betaln(ours + 1, rows - ours + 1) - betaln(
-        total - ours + 1, other_rows - total + ours + 1
-    )
+    low, high = max(total - other_rows, centre - reach, 0), min(total, rows, centre + reach)
+    ours = np.append(np.arange(low, high + 1), hits)  # The likely counts, and last the one seen.
+    theirs = total - ours
+    logs = -betaln(ours + 1, rows - ours + 1) - betaln(theirs + 1, other_rows - theirs + 1)
     chances = np.exp(logs - logs.max())
     return float(chances[:-1] @ (chances[:-1] <= chances[-1] * (1 + 1e-7)) / chances[:-1].sum())

@@ -28,7 +28,7 @@ from fairbound.data.tables.reading import count_rows, read_cases
 from fairbound.data.values.columns import Field
 from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath
-from fairbound.errors import Code
+from fairbound.errors import Code, InputError
 from fairbound.language.parser import parse
 from fairbound.language.syntax import Clause, error_at
 from fairbound.tasks.scores import labels_named
@@ -186,7 +186,7 @@ class Recipe:
         truth: Any = None if self.target is None else table[self.target]
         positive: object = self.positive
         if truth is None:
-            decided, positive = labels_from(decided, self.positive) if hard else (decided, positive)
+            decided, positive = _labelled(decided, self.positive) if hard else (decided, positive)
         elif self.numbers:
             truth = numbers_from(truth)
         else:
@@ -195,8 +195,8 @@ class Recipe:
                 decided = respelled(decided, like=truth)
             elif hard and not is_condition(self.positive):
                 truth = respelled(truth, like=decided)
-            truth, positive = labels_from(truth, self.positive)
-            score_label = score_label and labels_from(truth, score_label)[1]
+            truth, positive = _labelled(truth, self.positive)
+            score_label = score_label and _labelled(truth, score_label)[1]
             if len(predictions) > 1 and not any(
                 labels_named(n, truth.unique()) for n in predictions
             ):
@@ -287,6 +287,16 @@ class Recipe:
             )
         joined = {name: join_labels(named[name], more_named[name]) for name in named}
         return pd.concat([table, more], ignore_index=True), pd.DataFrame(joined)
+
+
+def _labelled(column: Any, typed: Any) -> tuple[Any, Any]:
+    """A label that these rows lack stays as typed, since a monitor may have met it before."""
+    try:
+        return labels_from(column, typed)
+    except InputError as error:
+        if error.code != Code.BAD_SETTING:
+            raise
+        return column, typed
 
 
 def _saved_split(rows: int, path: StrPath) -> Array:
