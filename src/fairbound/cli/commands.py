@@ -72,7 +72,7 @@ def as_command(function: Callable[..., int]) -> Callable[..., None]:
 def _fields(group: Any) -> Iterator[inspect.Parameter]:
     for field in fields(group):
         (option := field.metadata["option"]).rich_help_panel = group.__doc__
-        annotation = Annotated[field.type, option]
+        annotation: Any = Annotated[field.type, option]
         yield inspect.Parameter(field.name, _KEYWORD, default=field.default, annotation=annotation)
 
 

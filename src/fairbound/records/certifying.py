@@ -67,7 +67,7 @@ def certify(
     if saved and changed is None:  # Format 1 has no share, and its note on the groups stands.
         notes = saved.notes
     shares = problem.shares  # Some kinds of row may be tested more fully, and must weigh less.
-    rows = replace(split.tested, counts=shares and shares.least / shares.of(split.tested))
+    rows = replace(split.tested, counts=shares.least / shares.of(split.tested) if shares else None)
     tallies = _tallies(problem, rows, test.evidence.outputs.values)
     details: dict[str, Any] = {"notes": notes, "changed": changed, "tallies": tallies}
     if saved:  # Verifying is no attempt. And format 1 has no tallies to compare.
