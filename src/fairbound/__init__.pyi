@@ -15,6 +15,8 @@ from .estimators.files import save as save
 from .estimators.grouping import group_table as group_table
 from .estimators.making import make_estimator as make_estimator
 from .estimators.making import named_model as named_model
+from .estimators.model_batches import read_for_monitor as read_for_monitor
+from .estimators.monitoring import Monitor as Monitor
 from .estimators.reading import read_for_predict as read_for_predict
 from .estimators.reading import read_for_verify as read_for_verify
 from .estimators.regressor import SeldonianRegressor as SeldonianRegressor
@@ -29,6 +31,7 @@ from .models.wrapping import seeded as seeded
 from .records.certificate import Certificate as Certificate
 from .records.results import ConstraintResult as ConstraintResult
 from .records.results import VariableResult as VariableResult
+from .records.status import MonitorStatus as MonitorStatus
 from .records.verifying import Mismatch as Mismatch
 from .report.page import Report as Report
 from .report.page import make_report as make_report

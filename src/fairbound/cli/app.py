@@ -58,7 +58,7 @@ def _fairbound(
 ) -> None:
     """Machine learning with a fairness guarantee: a certified model, or an account of why not.
 
-    Exit status: 0 certified or done, 1 not certified, 2 bad input, 3 a crash.
+    Exit status: 0 certified or done, 1 not certified or an alarm, 2 bad input, 3 a crash.
     """
 
 
