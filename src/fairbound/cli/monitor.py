@@ -37,7 +37,7 @@ def monitor(
     them. The exit status is 1 on an alarm only, which stays raised.
     """
     check_outputs([state, showing.report], [data, model, reading.metadata])
-    given = typed(question, but=["delta", "random_state"]) | typed(decisions)
+    given = typed(question, but=["delta", "random_state", "target", "units"]) | typed(decisions)
     for name in given if model else given.keys() & {"inequality", "safety_test"}:
         if given[name]:
             message = f"`{name}` does not apply to a monitor{' of a `model`' * bool(model)}."
@@ -48,7 +48,8 @@ def monitor(
             fitted = fairbound.load(model)
             names = "constraints", "pos_label", "y_range", "randomized"
             settings |= {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
-            settings |= fairbound.read_for_monitor(fitted, data, **typed(reading))
+            roles = {"target": question.target, "units": question.roles(reading).get("units")}
+            settings |= fairbound.read_for_monitor(fitted, data, **roles, **typed(reading))
     settings = settings if model else decisions.read(data, question, reading)
     rows = {name: settings.pop(name, None) for name in _OF_A_BATCH}
     if data.stat().st_size >= _TELLING:

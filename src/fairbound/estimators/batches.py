@@ -1,6 +1,7 @@
 """Code one batch as if it had every group and label that earlier ones had."""
 
 from dataclasses import dataclass, field, replace
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,9 @@ class Seen:
                 sides = np.unique([np.nextafter(cuts, end) for end in (-np.inf, cuts, np.inf)])
                 amounts = pd.to_numeric(column, errors="coerce").astype(float)
                 table[name] = pd.cut(amounts, [-np.inf, *sides[1:], np.inf], False, sides.tolist())
-        found: list[Any] = [
-            *self.groups,
-            *table.drop_duplicates().astype(object).to_dict("records"),
-        ]
+        found = table.drop_duplicates().astype(object).to_dict("records")
         rows = ({str(name): v for name, v in row.items() if pd.notna(v)} for row in found)
-        self.groups = list({frozenset(row.items()): row for row in rows}.values())
+        self.groups = list({frozenset(row.items()): row for row in (*self.groups, *rows)}.values())
 
 
 def evidence_of(
@@ -73,7 +71,7 @@ def evidence_of(
     def padded(column: Any, values: list[Any]) -> Any:
         if all(value is None for value in values):
             return column.iloc[order].reset_index(drop=True)
-        last = _plain(pd.Series((values * extra)[:extra], name=column.name))
+        last = _plain(pd.Series([*islice(cycle(values), extra)], name=column.name))
         return pd.concat([_plain(column), last], ignore_index=True)
 
     hard = scoring["threshold"] is None and not spec.randomized

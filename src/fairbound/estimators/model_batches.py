@@ -15,22 +15,26 @@ from fairbound.estimators.reading import _recipe, read_for_predict, read_for_ver
 
 
 def read_for_monitor(
-    model: Any, path: StrPath, *, metadata: StrPath | None = None, **dialect: Any
+    model: Any, path: StrPath, *, target: Any = None, units: Any = None, **options: Any
 ) -> dict[str, Any]:
     """The arguments of `Monitor.update` for a file, which is read as by `read_for_predict`.
 
-    The outcomes are the model's target, if the file has any. Its training table is refused.
+    The outcomes, if it has any, and the units are by default in the columns that the fit used.
+    The model's training table is refused.
     """
-    X, recipe = read_for_predict(model, path, metadata=metadata, **dialect), _recipe(model)
-    if len(X) == model.certificate_.rows and _fitted_on(model, path, metadata=metadata, **dialect):
+    X, recipe = read_for_predict(model, path, **options), _recipe(model)
+    if len(X) == model.certificate_.rows and _fitted_on(model, path, **options):
         message = f"The model was fitted on {str(path)!r}, which would flatter it. Give later rows."
         raise Code.REPEATED_UNITS(message)
-    saved = Dialect(**{"missing": recipe.dialect.missing, **dialect})
-    recipe = replace(recipe, dialect=saved, metadata=read_metadata(metadata) if metadata else None)
-    table = replace(recipe, target=None)._read(path, only=())[1]
-    y: Any = None
-    with suppress(MissingColumn):
-        y = recipe._read(path, only=())[1].get(recipe.target)
+    metadata = options.pop("metadata", None)
+    recipe = replace(recipe, target=target or recipe.target, units=units or recipe.units)
+    dialect = Dialect(**{"missing": recipe.dialect.missing, **options})
+    recipe = replace(recipe, dialect=dialect, metadata=metadata and read_metadata(metadata))
+    try:
+        table = recipe._read(path, only=())[1]
+    except MissingColumn:  # Without outcomes, that is. Any other column is missed again.
+        table = replace(recipe, target=target)._read(path, only=())[1]
+    y: Any = table.get(recipe.target)
     if y is None or y.isna().all():
         y = None
     elif recipe.numbers or is_condition(recipe.positive):

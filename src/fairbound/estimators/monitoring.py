@@ -41,9 +41,7 @@ class _State(msgspec.Struct, forbid_unknown_fields=True):
     waiting: list[str] = []  # The batches that have had no outcomes.
     fingerprints: dict[str, str] = {}
 
-    def enter(
-        self, batch: str, rows: int, marks: Iterable[str], outcomes: bool, wait: bool
-    ) -> None:
+    def enter(self, batch: str, rows: int, marks: Any, outcomes: bool, wait: bool) -> None:
         """Record a batch, once with its decisions and once with its outcomes."""
         repeated = {self.fingerprints.setdefault(mark, batch) for mark in marks} - {batch}
         if batch not in self.batches:
@@ -68,7 +66,8 @@ class Monitor:
     """Raise an alarm once batches of decisions show that a constraint is broken.
 
     While every batch's population meets the constraints, the chance of ever raising one is at most
-    `delta`, however many batches come. The other parameters are those of `audit`.
+    `delta`, however many batches come. The other parameters are those of `audit`, but that the
+    seed is by default drawn afresh.
 
     Examples
     --------
@@ -105,12 +104,10 @@ class Monitor:
     @property
     def status(self) -> MonitorStatus:
         """What the batches so far show."""
-        watches = tuple(self._state.watches)
+        watches, batches = tuple(self._state.watches), dict(self._state.batches)
         alarm = any(watch.alarm is not None for watch in watches)
         certified = all(watch.certified for watch in watches)
-        return MonitorStatus(
-            alarm, certified, self._spec.deltas[0], watches, {**self._state.batches}
-        )
+        return MonitorStatus(alarm, certified, float(self.delta), watches, batches)
 
     def update(
         self,
@@ -195,13 +192,13 @@ def _play(state: _State, index: int, spec: Spec, data: Dataset, **given: Any) ->
         seed = Seed(state.seed, f"{number:x}")
         constraint, evidence = evidence_of(spec, data, state.seen, seed, **given)
     except ConstraintError as error:
-        named = spec.knows(spec.statements[0]) and {*spec.columns} <= {*data.sensitive, None}
+        known = spec.knows(spec.statements[0]) and {*spec.columns} <= {*data.sensitive, None}
         early = watch.limit is None and (number > 1 or state.batches[batch] < AMPLE)
-        if error.code != "unresolved" or not (named and early):
+        if error.code != "unresolved" or not (known and early):
             raise
         warnings.warn(f"This constraint is not watched yet. {error}", stacklevel=3)
         state.watches[index] = replace(watch, values=(*watch.values, None))
-        capital.restarts += 1
+        capital.restarts += 1  # The rows decide when betting begins, so each try is paid for.
         return
     against, favour = capital.play(constraint, Batch(evidence), number)
     needed = -math.log(spec.deltas[0])
@@ -209,9 +206,8 @@ def _play(state: _State, index: int, spec: Spec, data: Dataset, **given: Any) ->
         part = max(capital.against, key=lambda name: capital.against[name].max())
         leading = capital.against[part] >= capital.against[part].max() - 1
         since = ids[capital.since[part][leading].max() - 1]
-        groups = sorted(
-            {str(g) for v in constraint.variables if f"[{(g := v.rows.group)}]" in part}
-        )
+        named = {str(variable.rows.group) for variable in constraint.variables}
+        groups = sorted(group for group in named if f"[{group}]" in part)
         watch = replace(watch, alarm=batch, since=since, groups=tuple(groups))
     state.watches[index] = replace(
         watch,
