@@ -54,7 +54,7 @@ def test_the_status_is_1_on_an_alarm_only(cli):
         (f"s.json june.csv {WATCH.replace('0.8', '0.5')}", "--constraint"),
         (f"s.json june.csv {WATCH} --inequality t-test", "--inequality"),
         (f"s.json june.csv {WATCH} --model m.model", "--model"),
-        (f"s.json june.csv {WATCH} --report s.json", "s.json"),
+        (f"s.json june.csv {WATCH} --report june.csv", "overwrite"),
         (f"june.csv june.csv {WATCH}", "overwrite"),
         (f"copy.csv june.csv {WATCH}", "not a monitor's state"),
         ("s.json june.csv --prediction decision", "--constraint"),
