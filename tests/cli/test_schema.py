@@ -167,13 +167,14 @@ def test_a_run_that_is_stopped_while_reading_leaves_no_copy(tmp_path, number, st
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
-    def copies():
+    def reading():
         with contextlib.suppress(OSError):
-            files = Path(f"/proc/{run.pid}/fd").iterdir()
-            return sum(str(scratch) in os.readlink(f) and f.stat().st_size > 10**7 for f in files)
+            return any(
+                os.readlink(f).endswith("t.csv") for f in Path(f"/proc/{run.pid}/fd").iterdir()
+            )
 
-    while not copies() and run.poll() is None:
+    while not reading() and run.poll() is None:
         time.sleep(0.005)
-    time.sleep(0.1)  # By now the query runs.
+    time.sleep(0.1)  # By now it is among the rows.
     run.send_signal(getattr(signal, number))
     assert (run.wait(), list(scratch.iterdir())) == (status, [])

@@ -10,7 +10,6 @@ from fairbound.core.types import Array, Limits
 from fairbound.data.frames import factorize, same_digits
 from fairbound.errors import Code
 from fairbound.language.groups import Column, Profiles
-from fairbound.words import listing
 
 # Also what converting to text makes of a missing value. "None" and "NA" may be real answers.
 _BLANK = {"", "nan", "NaN", "<NA>", "NaT"}
@@ -39,26 +38,27 @@ def code_values(
         values = numbers.tolist()
     else:
         values = [v.item() if isinstance(v, np.generic) else v for v in found.tolist()]
-        blank = [isinstance(value, str) and value.strip() in _BLANK for value in values]
-        codes, values = recode(
-            codes, [None if b else v for v, b in zip(values, blank, strict=True)]
-        )
-    if len(missing := np.flatnonzero(codes < 0)) and not (gaps and values):
+        filled = [None if isinstance(v, str) and v.strip() in _BLANK else v for v in values]
+        codes, values = recode(codes, filled)
+    if not (gaps and values):
+        _check_filled(codes, what, "Fill in or remove those rows.")
+    return codes, values
+
+
+def _check_filled(codes: Array, what: str, fix: str) -> None:
+    if len(missing := np.flatnonzero(codes < 0)):
         raise Code.MISSING_VALUE(
             f"{what} is missing (empty or NaN) in {len(missing):,} row(s), first in row "
-            f"{missing[0] + 1:,}, counting from 1. Fill in or remove those rows."
+            f"{missing[0] + 1:,}, counting from 1. {fix}"
         )
-    return codes, values
 
 
 def recode(codes: Array, values: Sequence[Any]) -> tuple[Array, list[Any]]:
     """Sort the values, merge equal ones, and change the codes to match. None is missing."""
     distinct = sorted(set(values) - {None}, key=lambda value: (isinstance(value, str), value))
     position = {value: index for index, value in enumerate(distinct)}
-    smallest = np.min_scalar_type(-len(distinct) - 1)
-    return np.array([position.get(value, -1) for value in (*values, None)], smallest)[
-        codes
-    ], distinct
+    changed = [position.get(value, -1) for value in (*values, None)]
+    return np.array(changed, np.min_scalar_type(-len(distinct) - 1))[codes], distinct
 
 
 def code_groups(column: "pd.Series[Any]", name: str) -> tuple[Array, list[Any]]:
@@ -66,17 +66,14 @@ def code_groups(column: "pd.Series[Any]", name: str) -> tuple[Array, list[Any]]:
     codes, values = code_values(column, f"The group column {name!r}", gaps=True)
     if not values or not isinstance(values[-1], str):  # Text sorts last.
         return codes, values
-    stripped = [value.strip() if isinstance(value, str) else value for value in values]
-    if stripped != values:
+    if (stripped := [v.strip() if isinstance(v, str) else v for v in values]) != values:
         codes, values = recode(codes, stripped)
-    spellings: dict[str, list[Any]] = {}
+    first: dict[str, Any] = {}
     for value in values:
-        spellings.setdefault(str(value).casefold(), []).append(value)
-    for alike in spellings.values():
-        if len(alike) > 1:
+        if (other := first.setdefault(str(value).casefold(), value)) is not value:
             raise Code.AMBIGUOUS(
-                f"The group column {name!r} has the values {listing(alike)}, which differ only by "
-                "letter case or type. Give each group one spelling."
+                f"The group column {name!r} has the values {other!r}, {value!r}, which differ only "
+                "by letter case or type. Give each group one spelling."
             )
     return codes, values
 
@@ -87,11 +84,7 @@ def code_units(column: "pd.Series[Any]") -> Array:
     if values.dtype.kind == "O":
         text = values.astype(str).str.strip()
         codes = np.append(pd.factorize(text.where(~text.isin(_BLANK)))[0], -1)[codes]
-    if len(missing := np.flatnonzero(codes < 0)):
-        raise Code.MISSING_VALUE(
-            f"`units` is missing in {len(missing):,} row(s), first in row {missing[0] + 1:,}, "
-            "counting from 1. Give such a row an id of its own, or remove it."
-        )
+    _check_filled(codes, "`units`", "Give such a row an id of its own, or remove it.")
     return codes
 
 

@@ -9,21 +9,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fairbound.core.types import Array
+from fairbound.data import frames
 from fairbound.data.coding import code_units
 from fairbound.data.fingerprint import fingerprint
-from fairbound.data.frames import (
-    UNNAMED,
-    as_column,
-    as_features,
-    as_sensitive,
-    check_aligned,
-    factorize,
-    look_up_columns,
-    take,
-)
+from fairbound.data.frames import UNNAMED, as_column, check_aligned, factorize, take
 from fairbound.data.values.columns import Field
 from fairbound.errors import Code
 from fairbound.words import choices
@@ -84,35 +75,33 @@ class Dataset:
                 raise Code.CONFLICTING_SETTINGS("With a Dataset, pass no `y` or groups.")
             given = not isinstance(units, str) or units != CHECK
             return replace(X, units=_as_units(units, X.X, X.y)) if given else X
-        features = None if X is None and beside else as_features(X)
-        groups = look_up_columns(sensitive_features, features)
+        features = None if X is None and beside else frames.as_features(X)
+        groups = frames.look_up_columns(sensitive_features, features)
         if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
             from sklearn.exceptions import DataConversionWarning
 
             message = "A column-vector y was passed when a 1d array was expected."
             warnings.warn(message, DataConversionWarning, stacklevel=3)
         target = None if y is None else as_column(y, "y_true" if beside else "y")
-        sensitive = {} if groups is None else as_sensitive(groups)
+        sensitive = {} if groups is None else frames.as_sensitive(groups)
         check_aligned(X=X, y=y, sensitive_features=groups, safety_rows=safety_rows, **beside or {})
         units = _as_units(units, features, X, y, groups, *(beside or {}).values())
         return cls(features, target, sensitive, _as_mask(safety_rows), units=units)
 
     def unit_codes(self) -> Array | None:
         """Each row's unit, numbered as they first come; None if units are not given."""
-        if not isinstance(self.units, pd.Series):
-            return None
-        return code_units(self.units)
+        return code_units(self.units) if isinstance(self.units, pd.Series) else None
 
     def unit_columns(self) -> list[Any]:
         """The columns of X that hold the units' ids."""
-        if not isinstance(self.units, pd.Series) or sparse.issparse(self.X) or self.X.ndim != 2:
+        if not isinstance(self.units, pd.Series) or frames.is_sparse(self.X) or self.X.ndim != 2:
             return []
-        table, first = pd.DataFrame(self.X, copy=False), self.units.iloc[:1].tolist()
+        table, ids = pd.DataFrame(self.X, copy=False), self.units.tolist()
         likely = [
-            n for n, cell in table.iloc[0].items() if pd.notna(cell) is True and [cell] == first
+            n for n, cell in table.iloc[0].items() if pd.notna(cell) is True and cell == ids[0]
         ]
         named = [n for n in getattr(self.X, "columns", ()) if n == self.units.name]
-        return named + [name for name in likely if table[name].tolist() == self.units.tolist()]
+        return named + [name for name in likely if table[name].tolist() == ids]
 
     def with_groups(self, names: Sequence[str | None]) -> Dataset:
         """This table with the sensitive columns that constraints call by these names.
@@ -153,10 +142,8 @@ class Dataset:
 
     def append(self, other: Dataset) -> Dataset:
         """These rows, and then those of a table with the same columns."""
-        groups = _stacked(
-            *(pd.DataFrame(data.take(slice(None)).sensitive) for data in (self, other))
-        )
-        X, y = _stacked(self.X, other.X), _stacked(self.y, other.y)
+        mine, theirs = (pd.DataFrame(data.take(slice(None)).sensitive) for data in (self, other))
+        X, y, groups = _stacked(self.X, other.X), _stacked(self.y, other.y), _stacked(mine, theirs)
         return Dataset(X, y, dict(groups.items()), known=self.known, units=None)
 
 
@@ -193,6 +180,8 @@ def _stacked(first: Any, second: Any) -> Any:
         raise Code.MISSING_COLUMN(f"`held_out` needs the same columns as X: {mine}, not {theirs}.")
     if isinstance(first, pd.DataFrame | pd.Series):
         return pd.concat([first, second], ignore_index=True)
-    if sparse.issparse(first):
+    if frames.is_sparse(first):
+        from scipy import sparse
+
         return sparse.vstack([first, second], format="csr")
     return np.concatenate([first, second])

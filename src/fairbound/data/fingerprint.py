@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fairbound.core.evidence import digest
 from fairbound.core.types import Array
-from fairbound.data.frames import factorize
+from fairbound.data.frames import factorize, is_sparse
 
 _RARE = 50  # A column with under one in this many nonzero is hashed by those entries alone.
 
@@ -27,12 +26,10 @@ def fingerprint(X: Any, labels: Array, sensitive: Iterable["pd.Series[Any]"] = (
 
 
 def _digests(X: Any) -> Iterator[str]:
-    if sparse.issparse(X):
+    if is_sparse(X):
         yield from _sparse_digests(X)
-    elif isinstance(X, pd.DataFrame):
-        yield from (_column_digest(column) for _, column in X.items())
-    elif isinstance(X, pd.Series):
-        yield _column_digest(X)
+    elif isinstance(X, pd.DataFrame | pd.Series):
+        yield from (_column_digest(column) for _, column in pd.DataFrame(X, copy=False).items())
     else:
         for column in X.reshape(len(X), -1).T:
             numeric = column.dtype.kind in "biuf"

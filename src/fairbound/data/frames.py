@@ -1,18 +1,21 @@
 """Bring tables and columns to a few types, and check that their rows line up."""
 
+import itertools
 from collections.abc import Mapping
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fairbound.core.types import Array
 from fairbound.errors import Code
 from fairbound.words import listing
 
 UNNAMED = ""  # A lone sensitive column, until a constraint names it.
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(type(X), "tocsr")  # Asking scipy would take its import.
 
 
 def as_features(X: Any) -> Any:
@@ -25,7 +28,7 @@ def as_features(X: Any) -> Any:
         raise Code.BAD_SHAPE(f"Several columns are called {repeated}. Give each its own name.", "X")
     if isinstance(X, pd.DataFrame | pd.Series):
         return X
-    if sparse.issparse(X):
+    if is_sparse(X):
         return X.tocsr()
     array = np.asarray(X)
     if array.ndim == 0:
@@ -45,12 +48,8 @@ def as_column(values: Any, name: str) -> "pd.Series[Any]":
         return pd.Series(values)
     if not isinstance(values, list | tuple) or np.ndim(values) != 1:
         values = np.asarray(values)
-        if values.ndim == 2 and values.shape[1] == 1:
-            values = values[:, 0]
-    if np.ndim(values) != 1:
-        raise Code.BAD_SHAPE(
-            f"{name} should be a 1d array, one value per row; got {np.shape(values)}."
-        )
+        if (values := values[:, 0] if values.shape[1:] == (1,) else values).ndim != 1:
+            raise Code.BAD_SHAPE(f"{name} should be a 1d array, a value a row; got {values.shape}.")
     return pd.Series(values, copy=False)
 
 
@@ -71,7 +70,7 @@ def look_up_columns(given: Any, X: Any) -> Any:
 
 def as_sensitive(values: Any) -> dict[str, "pd.Series[Any]"]:
     """Sensitive columns by name. Several unnamed ones are called s0, s1 and so on."""
-    values = values.toarray() if sparse.issparse(values) else to_pandas(values)
+    values = values.toarray() if is_sparse(values) else to_pandas(values)
     if isinstance(values, pd.DataFrame):
         values = dict(as_features(values).items())
     elif isinstance(values, pd.Series) and values.name is not None:
@@ -86,31 +85,24 @@ def as_sensitive(values: Any) -> dict[str, "pd.Series[Any]"]:
 
 def check_aligned(**inputs: Any) -> None:
     """Check that inputs have equally many rows, and that those with an index have the same one."""
-    items = [
-        (f"{name}[{key!r}]" if key is not None else name, value)
-        for name, given in inputs.items()
-        for key, value in (given.items() if _is_columns(given) else [(None, given)])
-        if value is not None
-    ]
-    lengths = {name: row_count(value) for name, value in items}
+    items: dict[str, Any] = {}
+    for name, given in inputs.items():
+        several = isinstance(given, Mapping) and not is_sparse(given)  # One sparse type is a dict.
+        items |= {f"{name}[{k!r}]": v for k, v in given.items()} if several else {name: given}
+    lengths = {name: row_count(value) for name, value in items.items() if value is not None}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
         raise Code.BAD_SHAPE(
             f"The inputs have inconsistent numbers of samples: {sizes}. Each needs one per row."
         )
-    indexed = [(name, x.index) for name, x in items if isinstance(x, pd.DataFrame | pd.Series)]
-    for name, index in indexed[1:]:
-        first = indexed[0][1]
+    indexed = [(n, x.index) for n, x in items.items() if isinstance(x, pd.DataFrame | pd.Series)]
+    for (other, first), (name, index) in itertools.pairwise(indexed):
         swapped = index.names != first.names and set(index.names) == set(first.names)
         if swapped or not index.equals(first):
             raise Code.MISALIGNED(
-                f"{indexed[0][0]} and {name} have different indexes, so their rows may not belong "
+                f"{other} and {name} have different indexes, so their rows may not belong "
                 "together. Align them with .loc, or pass .to_numpy() to pair them by position."
             )
-
-
-def _is_columns(given: Any) -> bool:
-    return isinstance(given, Mapping) and not sparse.issparse(given)  # One sparse format is a dict.
 
 
 def row_count(values: Any) -> int:
@@ -127,8 +119,10 @@ def to_pandas(values: Any) -> Any:
         return pd.Series(values)
     if isinstance(values, np.ndarray) and values.dtype.names:
         return pd.DataFrame(values)
-    if isinstance(values, pd.DataFrame | pd.Series | np.ndarray):
+    if isinstance(values, pd.DataFrame | pd.Series | np.ndarray | dict | list):
         return values
+    import narwhals.stable.v2 as nw
+
     frame = nw.from_native(values, eager_only=True, allow_series=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
         return pd.DataFrame({column.name: _series(column) for column in frame.iter_columns()})
@@ -139,12 +133,12 @@ def _series(column: Any) -> "pd.Series[Any]":
     name = column.name or None
     if column.implementation.is_pyarrow():
         return pd.Series(column.to_pandas().array, name=name)
-    values = column.to_numpy()
-    if column.dtype == nw.Enum:  # The declared categories, in their order, even if no row has one.
+    values, kind = column.to_numpy(), type(column.dtype).__name__
+    if kind == "Enum":  # The declared categories, in their order, even if no row has one.
         values = pd.Categorical(values, column.cat.get_categories().to_list(), ordered=True)
-    elif column.dtype == nw.Categorical:
+    elif kind == "Categorical":
         values = pd.Categorical(values)
-    elif column.dtype == nw.Boolean and values.dtype == object:
+    elif kind == "Boolean" and values.dtype == object:
         values = pd.array(values, "boolean")
     return pd.Series(values, name=name)
 
@@ -162,6 +156,17 @@ def factorize(column: "pd.Series[Any]") -> tuple[Array, "pd.Index[Any]"]:
         return pd.factorize(column)
     except TypeError:
         return pd.factorize(column.map(str, na_action="ignore"))
+
+
+def ranked(column: Any) -> Array:
+    """Each row's place among the sorted distinct values; -1 where it is missing."""
+    if isinstance(column.dtype, np.dtype) and column.dtype.kind == "f":  # Sorting beats hashing.
+        numbers, codes = np.unique(column.to_numpy(), return_inverse=True)
+        return np.where(np.isnan(numbers)[codes], -1, codes)
+    codes, found = factorize(column)
+    values = np.asarray(found.infer_objects() if found.dtype == object else found)
+    order = (values if values.dtype.kind in "biufMm" else values.astype(str)).argsort()
+    return np.asarray(np.append(order.argsort(), -1)[codes])
 
 
 def take(X: Any, positions: Array | slice) -> Any:

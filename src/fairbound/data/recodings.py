@@ -5,12 +5,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.special import gammaln
 
 from fairbound.core.types import Array
 from fairbound.data.coding import combine
-from fairbound.data.frames import factorize, take
+from fairbound.data.frames import is_sparse, ranked, take
 
 _FIRST_LOOK = 300  # Rows on which most columns already show that they are no recoding.
 _CHANCE = 1e-4  # An unrelated column may look like a recoding this often, over a whole table.
@@ -23,9 +21,9 @@ def find_recodings(
     needed = np.log(len(suspects) / _CHANCE)
     for part in (rows[:_FIRST_LOOK], rows):
         values = _comparable(take(X, part), suspects)
-        ranks = [_ranks(column.iloc[part]) + 1 for column in sensitive]
+        ranks = [ranked(column.iloc[part]) + 1 for column in sensitive]
         joint, example = combine(ranks, len(part))
-        follows = _differences(values, example[joint]) == 0
+        follows = _count(values != values[example[joint]]) == 0
         suspects, values = suspects[follows], values[:, np.flatnonzero(follows)]
         if not len(suspects):
             return np.asarray(suspects)
@@ -39,6 +37,8 @@ def find_recodings(
 
 def _ways(marks: Any) -> Array:
     """Per column, the log of the number of ways to place its marks."""
+    from scipy.special import gammaln
+
     rows, marked = marks.shape[0], _count(marks)
     return np.asarray(gammaln(rows + 1) - gammaln(marked + 1) - gammaln(rows - marked + 1))
 
@@ -46,7 +46,7 @@ def _ways(marks: Any) -> Array:
 def _ways_to_agree(values: Any, marks: Any, codes: Array) -> Array:
     """The same, where rows with one code are marked together; infinite if they are not."""
     _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-    return np.where(_differences(values, first[codes]) == 0, _ways(marks[first]), np.inf)
+    return np.where(_count(values != values[first[codes]]) == 0, _ways(marks[first]), np.inf)
 
 
 def _is_monotone(values: Any, ranks: Array) -> Array:
@@ -58,7 +58,7 @@ def _is_monotone(values: Any, ranks: Array) -> Array:
 
 def _marks(values: Any) -> Any:
     """Split each column's values in two, near their middle, and mark one side."""
-    if sparse.issparse(values):
+    if is_sparse(values):
         means = _count(values)[values.indices] / values.shape[0]
         marks = values.astype(bool)
         marks.data = np.where(means < 0, values.data < means, values.data > means)
@@ -70,27 +70,12 @@ def _marks(values: Any) -> Any:
 
 def _comparable(X: Any, columns: Array) -> Any:
     """Some columns, as numbers in the same order of size. Missing values are equal, and lowest."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         return X[:, columns].astype(float)
     table = pd.DataFrame(X, copy=False).iloc[:, columns]
     if all(dtype.kind in "biuf" for dtype in set(table.dtypes)):
         return np.fmax(table.to_numpy(float, na_value=np.nan), -np.inf)
-    return np.column_stack([_ranks(column) for _, column in table.items()])
-
-
-def _ranks(column: "pd.Series[Any]") -> Array:
-    """Each row's place among the sorted values; -1 where it is missing."""
-    if column.dtype.kind in "biufMm":
-        return pd.factorize(column, sort=True)[0]
-    codes, values = factorize(column)
-    values = pd.Index(np.asarray(values)).infer_objects()
-    order = (values if values.dtype.kind in "biuf" else values.astype(str)).argsort()
-    return np.asarray(np.append(order.argsort(), -1)[codes])
-
-
-def _differences(values: Any, others: Array) -> Array:
-    """Per column, how many rows differ from the rows at `others`."""
-    return _count(values != values[others])
+    return np.column_stack([ranked(column) for _, column in table.items()])
 
 
 def _count(marks: Any) -> Array:

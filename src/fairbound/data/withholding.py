@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from fairbound.core.types import Array
+from fairbound.data.frames import is_sparse
 from fairbound.data.recodings import find_recodings
 from fairbound.data.values.schema import Schema
 from fairbound.errors import Code
@@ -49,9 +49,7 @@ class Columns:
             return X if present == wanted else X[wanted]
         X = X.to_numpy() if isinstance(X, pd.DataFrame) else X
         if X.ndim != 2:
-            raise Code.BAD_SHAPE(
-                f"X has shape {X.shape}. Reshape your data to one row per case.", "X"
-            )
+            raise Code.BAD_SHAPE(f"X has shape {X.shape}. Reshape your data into rows.", "X")
         if X.shape[1] not in (len(self.used), len(self.names)):
             raise Code.BAD_SHAPE(
                 f"X has {X.shape[1]} features, but {owner} is expecting {len(self.names)} features "
@@ -62,7 +60,7 @@ class Columns:
             X = X[:, list(self.used)]
         elif list(self.used) != sorted(self.used):
             X = X[:, np.argsort(np.argsort(self.used))]
-        if self.framed and not sparse.issparse(X):
+        if self.framed and not is_sparse(X):
             return pd.DataFrame(X, columns=wanted).infer_objects()
         return X
 

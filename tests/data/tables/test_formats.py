@@ -38,6 +38,8 @@ SAVED_AS = {
     "tabs": CLEAN.replace(",", "\t"),
     "bars": CLEAN.replace(",", "|"),
     "spaces around cells": CLEAN.replace(",", " , "),
+    "spaces around quotes": CLEAN.replace("Köln", ' "Köln"  ').replace(",,", ',"" ,'),
+    "a separator after the rows alone": f"{HEADER}\n" + BODY.replace("yes\n", "yes,\n"),
     "windows": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "old mac": CLEAN.replace("\n", "\r"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 2).rstrip(),
@@ -94,6 +96,8 @@ def test_separator_and_header_line_options(saved):
         ("a,b\n" + "1,x\n" * 30000 + "2\n", "line 30002 "),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2 "),
         ('a,b\n0,w\n1,"x\n2,y\n3,z\n', "line 3 "),
+        ('a,b\n0,w\n1,"x\n2,"y"\n3,z\n', "line 3 opens a quote"),
+        (CLEAN + BODY * 83 + "Total,,-8.5,\n" + ",,,\n" * 900, "line 254 holds totals"),
         (CLEAN + "Total,,-8.5,\n", "line 5 holds totals"),
         (f"{HEADER}\n,,-,\n{BODY}", "line 2 .*units"),
         ("1,x\n2,y\n", "line 1 looks like data"),
@@ -126,7 +130,7 @@ def test_a_value_is_not_taken_for_the_header(saved):
         read_table(saved("name,hired\nAnn,n\nBob,y\nCy,y\n"), names=["y"])
 
 
-def test_rows_keep_their_order_in_a_file_that_is_read_in_parallel(saved):
+def test_rows_keep_their_order_in_a_large_file(saved):
     rows = 200_000
     path = saved("n,note\n" + "".join(f"{i},{'x' * 200}\n" for i in range(rows)))
     assert np.array_equal(read_table(path, only=["n"])["n"], np.arange(rows))

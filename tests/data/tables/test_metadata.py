@@ -70,3 +70,10 @@ def test_a_table_with_or_without_its_header(saved, metadata, text):
 def test_metadata_of_another_table_is_refused(saved, metadata):
     with pytest.raises(ValueError, match="3 cells, but the metadata names 4"):
         read_table(saved("1,30,0\n"), metadata=metadata())
+
+
+def test_in_a_log_of_episodes_the_action_is_the_target(saved):
+    names = ("episode_index", "O", "A", "R", "pi_b", "R_alt_1", "Rank", "F")
+    fields = {"regime": "RL", "all_col_names": names, "sensitive_col_names": ["F"]}
+    found = read_metadata(saved(json.dumps(fields), "log.json"))
+    assert found == Metadata(names, "A", ("F",), ("O", "Rank"))

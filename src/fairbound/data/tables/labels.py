@@ -73,9 +73,7 @@ def labels_from(
         wanted = key(typed)
         found = [label for label in spelled_like if key(str(label)) == wanted]
         if len(found) > 1:
-            raise Code.AMBIGUOUS(
-                f"{typed!r} matches the labels {listing(found)}. Type one exactly."
-            )
+            raise Code.AMBIGUOUS(f"{typed!r} matches the labels {listing(found)}. Type just one.")
         if found:
             return column, found[0]
     if not condition or math.isnan(limit := _number(condition[2])):
@@ -88,7 +86,8 @@ def labels_from(
     # A label that starts with "=" would be a formula in a spreadsheet.
     yes, no = (f"{sign} {condition[2]}".lstrip("= ") for sign in (condition[1], opposite))
     codes = np.where(numbers.isna(), -1, compare(numbers, limit))
-    return _like(column, TextColumn([no, yes], codes).spread([no, yes])), yes
+    made = TextColumn([no, yes], codes).spread([no, yes])
+    return pd.Series(made.array, column.index, name=column.name), yes
 
 
 def is_condition(positive: str | None) -> bool:
@@ -113,14 +112,10 @@ def respelled(column: pd.Series[Any], *, like: pd.Series[Any]) -> pd.Series[Any]
         for labels in (like, column)
     )
     changes = {label: known[key] for key, label in own.items() if known.get(key, label) != label}
-    if not changes:
-        return column
-    warnings.warn(
-        f"Reading {listing(changes, most=5)} in column {column.name!r} as "
-        f"{listing(changes.values(), most=5)}.",
-        stacklevel=2,
-    )
-    return column.map(lambda label: changes.get(label, label))
+    if changes:
+        before, after = listing(changes, most=5), listing(changes.values(), most=5)
+        warnings.warn(f"Reading {before} in column {column.name!r} as {after}.", stacklevel=2)
+    return column.map(lambda label: changes.get(label, label)) if changes else column
 
 
 def join_labels(first: pd.Series[Any], second: pd.Series[Any]) -> pd.Series[Any]:
@@ -128,9 +123,9 @@ def join_labels(first: pd.Series[Any], second: pd.Series[Any]) -> pd.Series[Any]
     parts = first, respelled(second, like=first)
     if all(map(pd.api.types.is_numeric_dtype, parts)):
         return pd.concat(parts, ignore_index=True)
-    text = np.concatenate([p.astype(str).where(p.notna(), "").to_numpy(object) for p in parts])
+    both = pd.concat([part.astype(str).where(part.notna()) for part in parts])
     try:
-        return pd.Series(as_written(TextColumn.of(text)), name=first.name)
+        return pd.Series(as_written(TextColumn.printed(both)), name=first.name)
     except BadValue as bad:
         raise Code.AMBIGUOUS(
             f"In column {first.name!r} of the two files, {bad.value!r} {bad.problem}"
@@ -141,8 +136,7 @@ def numbers_from(column: pd.Series[Any], *, decimal: str | None = None) -> pd.Se
     """Return as floats a column that was read as written, such as a regression's target."""
     if pd.api.types.is_numeric_dtype(column):
         return column if column.dtype.kind == "f" and not FORMAT_1.get() else column.astype(float)
-    text = column.astype(object).where(column.notna(), "").astype(str)
-    cells = TextColumn.of(text.to_numpy(object)).without(MISSING | NO_NUMBER)
+    cells = TextColumn.printed(column).without(MISSING | NO_NUMBER)
     try:
         numbers = to_numbers(cells.values, Notation.of(decimal))[0]
         if (unread := np.isnan(numbers)).any():
@@ -152,12 +146,7 @@ def numbers_from(column: pd.Series[Any], *, decimal: str | None = None) -> pd.Se
         raise Code.BAD_VALUE(
             f"Column {column.name!r} must hold numbers, but {bad.value!r} {bad.problem}"
         ) from None
-    return _like(column, cells.spread(numbers, float))
-
-
-def _like(column: pd.Series[Any], values: pd.Series[Any]) -> pd.Series[Any]:
-    values.index, values.name = column.index, column.name
-    return values
+    return pd.Series(cells.spread(numbers).array, column.index, name=column.name)
 
 
 def _number(text: str) -> float:

@@ -1,14 +1,9 @@
-"""Finding the table in the first lines of a text file.
-
-DuckDB's sniffer is not used: where a row has too many cells, it may take every row before it
-for a title and skip them without a word.
-"""
+"""Finding the table in the first lines of a text file, and the notes in its last."""
 
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -34,18 +29,7 @@ class Row(NamedTuple):
         return sum(map(bool, self.cells))
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Where a file's table is and how it is written."""
-
-    separator: str
-    header: list[str]
-    skip: int
-    """The number of lines before the data."""
-    notation: Notation
-
-
-def split_rows(lines: Iterator[str], separator: str) -> Iterator[Row]:
+def records(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """Yield the records that hold anything."""
     lines = map(str.strip, lines) if separator == " " else lines
     reader, first = csv.reader(lines, delimiter=separator, skipinitialspace=True), 1
@@ -58,28 +42,28 @@ def split_rows(lines: Iterator[str], separator: str) -> Iterator[Row]:
 
 def find_layout(
     head: list[str], dialect: Dialect, names: Collection[str], columns: Sequence[str] | None
-) -> Layout:
-    """Find the separator and the header in `head`, the first lines of a file.
+) -> tuple[str, list[str], int, Notation]:
+    """From a file's `head`: its separator, its header, the header's last line, and its notation.
 
     `names` are expected in the header. `columns` stand in for it if there is none.
     """
     wanted = {fold(name) for name in columns or names}
     # A comma comes last, to lose a tie: it also occurs in numbers.
-    splits = {s: list(split_rows(iter(head), s)) for s in dialect.separator or "\t;|,"}
+    splits = {s: list(records(head, s)) for s in dialect.separator or "\t;|,"}
     separator = max(splits, key=lambda s: _evidence(splits[s], wanted))
     rows = splits[separator]
     if not dialect.separator and _usual_width(rows)[1] <= len(rows) / 2:
-        spaced = list(split_rows(iter(head), " "))
+        spaced = list(records(head, " "))
         found, even = _evidence(spaced, wanted)
         # The values of a lone column may hold spaces too, but then its name is no better found.
-        if even >= len(spaced) - 3 > 0 and (
-            found > _evidence(rows, wanted)[0] or _is_table(spaced)
-        ):
+        likelier = found > _evidence(rows, wanted)[0] or _is_table(spaced)
+        if even >= len(spaced) - 3 > 0 and likelier:
             separator, rows = " ", spaced
     if not rows:
         raise ValueError("it is empty.")
     if dialect.header_line:
-        header = _row_at(rows, dialect.header_line)
+        if not (header := next((row for row in rows if row.first == dialect.header_line), None)):
+            raise ValueError(f"no row near the top starts on `header_line`, {dialect.header_line}.")
     elif columns and max(_found(row, wanted) for row in rows) <= len(columns) / 2:
         header = _stand_in(rows, columns)
     else:
@@ -92,7 +76,7 @@ def find_layout(
         cells = ["", *cells]  # R gives its row names no heading.
     if body and not any(cells[(width := _usual_width(body)[0]) :]):
         cells = cells[:width]
-    return Layout(separator, cells, header.last, _notation(body, separator, dialect))
+    return separator, cells, header.last, _notation(body, separator, dialect)
 
 
 def _is_table(spaced: list[Row]) -> bool:
@@ -113,11 +97,8 @@ def find_notes(tail: list[Row], width: int) -> Row | None:
         short = len(row.cells) < width if width > 2 else len(row.cells) == 1 < width
         if not worded or is_total(row, width) or not (short or row.filled == 1 < width):
             break
-        if (
-            row.first > before.last + 1
-            or _NOTE.match(start)
-            or (len(row.cells) == 1 and ":" in start)
-        ):
+        labelled = _NOTE.match(start) or (len(row.cells) == 1 and ":" in start)
+        if labelled or row.first > before.last + 1:
             first = row
     return first
 
@@ -134,13 +115,6 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 def _evidence(rows: list[Row], wanted: set[str]) -> tuple[int, int]:
     return max((_found(row, wanted) for row in rows), default=0), _usual_width(rows)[1]
-
-
-def _row_at(rows: list[Row], line: int) -> Row:
-    for row in rows:
-        if row.first == line:
-            return row
-    raise ValueError(f"`header_line` is {line}, but no row near the top starts on that line.")
 
 
 def _header_row(rows: list[Row], wanted: set[str]) -> Row:

@@ -1,6 +1,7 @@
 """The Seldonian Toolkit's description of a table without a header."""
 
 import json
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from fairbound.data.values.text import StrPath
 from fairbound.errors import Code
 from fairbound.words import listing
 
+_LOGGED = re.compile("episode_index|R|pi_b|R_alt_.*")
 _Names = tuple[Annotated[str, msgspec.Meta(min_length=1)], ...]
 
 
@@ -25,37 +27,40 @@ class Metadata:
     features: tuple[str, ...]
 
 
-def read_metadata(path: StrPath) -> Metadata:
-    """Read and check a metadata file of the Seldonian Toolkit."""
-    try:
-        return _from_fields(msgspec.convert(json.loads(Path(path).read_bytes()), _Fields))
-    except (OSError, ValueError, msgspec.ValidationError) as error:
-        raise Code.UNREADABLE_FILE(
-            f"Cannot use {str(path)!r} as Toolkit metadata JSON: {error}", "metadata"
-        ) from None
-
-
-class _Fields(msgspec.Struct):
-    regime: Literal["supervised_learning"]
+class _Supervised(msgspec.Struct, tag_field="regime", tag="supervised_learning"):
+    all_col_names: _Names
+    label_col_names: tuple[str]
+    sensitive_col_names: _Names
     sub_regime: Literal[
         "classification", "binary_classification", "multiclass_classification", "regression"
     ]
-    all_col_names: _Names
-    label_col_names: Annotated[_Names, msgspec.Meta(min_length=1, max_length=1)]
-    sensitive_col_names: _Names
     feature_col_names: _Names | None = None
 
 
-def _from_fields(given: _Fields) -> Metadata:
-    columns, labels = given.all_col_names, given.label_col_names
-    sensitive, features = given.sensitive_col_names, given.feature_col_names
-    if features is None:
-        features = tuple(name for name in columns if name not in labels + sensitive)
-    for names in (columns, sensitive, features):
-        if repeated := [name for name, count in Counter(names).items() if count > 1]:
-            raise ValueError(f"it repeats {listing(repeated)}. Name each column once.")
-    if unknown := [name for name in labels + sensitive + features if name not in columns]:
-        raise ValueError(f"'all_col_names' lacks {listing(unknown)}. It has: {listing(columns)}.")
-    if labels[0] in features:
-        raise ValueError(f"the label {labels[0]!r} is in 'feature_col_names'. Remove it there.")
-    return Metadata(columns, labels[0], sensitive, features)
+class _Episodes(msgspec.Struct, tag_field="regime", tag="RL"):
+    all_col_names: _Names
+    label_col_names: tuple[str] = ("A",)  # The action.
+    sensitive_col_names: _LOGGED = re.compile("episode_index|R|pi_b|R_alt_.*")
+_Names = ()
+    feature_col_names: _Names | None = None
+
+
+def read_metadata(path: StrPath) -> Metadata:
+    """Read and check a metadata file of the Seldonian Toolkit."""
+    try:
+        given = msgspec.convert(json.loads(Path(path).read_bytes()), _Supervised | _Episodes)
+        columns, [label], sensitive, *_, features = msgspec.structs.astuple(given)
+        if features is None:
+            logged = filter(_LOGGED.fullmatch, columns) if isinstance(given, _Episodes) else ()
+            others = {label, *sensitive, *logged}
+            features = tuple(name for name in columns if name not in others)
+        for names in (columns, sensitive, (label, *features)):
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                problem = f"the label {label!r} as a feature" * (label in features)
+                raise ValueError(f"it repeats {problem or listing(repeated)}. Name it once.")
+            if unknown := [name for name in names if name not in columns]:
+                raise ValueError(f"'all_col_names' lacks {listing(unknown)}. Add it there.")
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        message = f"Cannot use {str(path)!r} as Toolkit metadata JSON: {error}"
+        raise Code.UNREADABLE_FILE(message, "metadata") from None
+    return Metadata(columns, label, sensitive, features)

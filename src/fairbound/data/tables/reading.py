@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbound.data.tables.fetching import Fetcher
 from fairbound.data.tables.metadata import Metadata, read_metadata
-from fairbound.data.tables.sources import Source, open_table
+from fairbound.data.tables.opening import open_table
+from fairbound.data.tables.sources import Source
 from fairbound.data.values.columns import Field, as_serials, each_column
 from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.numbers import BadValue
@@ -107,27 +107,25 @@ def read_cases(
     needed = dict.fromkeys([*labels, *amounts, *unused, *names, *verbatim, *known, *(only or ())])
     with open_table(path, dialect, [*needed, *drop], _columns(metadata)) as source:
         places = _places(source, needed, others=only is None, drop=drop)
-        selected = ", ".join(f"c{i}" for i in places.values())
-        query = f"SELECT {selected} FROM ({source.query})"
-        cells = Fetcher(source, dialect, query, [*places.values()])
-        categories = {*_places(source, dialect.categories, others=False, empty=True).values()}
+        categories = _places(source, dialect.categories).values()
+        _load(source, places)
 
         def read(name: str) -> tuple[pd.Series[Any], Any]:
-            i = places[name]
             if name in verbatim:
-                return cells.verbatim(i), None
+                return source.verbatim(places[name]), None
+            i, text = places[name], Field("category")
             try:
-                field = Field("category") if i in categories else None
-                column, found[name] = cells.feature(i, known.get(name, field))
+                field = known.get(name, text if i in categories else None)
+                column, found[name] = source.feature(i, field)
             except BadValue:
                 if name not in unused or name in amounts:
                     raise
-                column, found[name] = cells.feature(i, Field("category"))
+                column, found[name] = source.feature(i, text)
             column = as_serials(column) if FORMAT_1.get() else column
             if name not in labels and name not in amounts:
                 return column, None
-            role = cells.verbatim(i) if name in labels else as_serials(column)
-            return column, cells.filled(i, role) if name in complete else role
+            role = source.verbatim(i) if name in labels else as_serials(column)
+            return column, source.filled(i, role) if name in complete else role
 
         both = each_column(places, read, lambda name, value: source.locate(places[name], value))
     features = {
@@ -158,20 +156,25 @@ def count_rows(
     Columns are read as written, but for `amounts`. A `complete` one may have no missing value.
     """
     with open_table(path, dialect, columns, _columns(metadata)) as source:
-        places = _places(source, columns, others=False)
-        keys = ", ".join(f"c{i}" for i in places.values())
-        query = f"SELECT {keys}, count(*) n FROM ({source.query}) GROUP BY {keys}"
-        cells = Fetcher(source, dialect, query, [*places.values()])
+        counts = _load(source, places := _places(source, columns), counted=True)
 
         def read(name: str) -> pd.Series[Any]:
             i = places[name]
-            column = as_serials(cells.feature(i)[0]) if name in amounts else cells.verbatim(i)
-            return (cells.filled(i, column) if name in complete else column).rename(name)
+            column = as_serials(source.feature(i)[0]) if name in amounts else source.verbatim(i)
+            return (source.filled(i, column) if name in complete else column).rename(name)
 
         keyed = each_column(columns, read, lambda name, value: source.locate(places[name], value))
-        # Cleaning can make two combinations one.
-        counts = cells.numbers("n").groupby([*keyed.values()], dropna=False).sum()
-    return counts.index.to_frame(index=False), counts.to_numpy(np.int64)
+    # Cleaning can make two combinations one.
+    totals = pd.Series(counts).groupby([*keyed.values()], dropna=False).sum()
+    return totals.index.to_frame(index=False), totals.to_numpy(np.int64)
+
+
+def _load(source: Source, places: dict[str, int], *, counted: bool = False) -> Any:
+    if not places:
+        raise ValueError("no column was asked for. Name at least one.")
+    if not len(counts := source.load([*places.values()], counted=counted)):
+        raise ValueError("it has no rows of data.")
+    return counts
 
 
 def _columns(metadata: StrPath | Metadata | None) -> tuple[str, ...] | None:
@@ -181,12 +184,7 @@ def _columns(metadata: StrPath | Metadata | None) -> tuple[str, ...] | None:
 
 
 def _places(
-    source: Source,
-    needed: Iterable[str],
-    *,
-    others: bool,
-    drop: Iterable[str] = (),
-    empty: bool = False,
+    source: Source, needed: Iterable[str], *, others: bool = False, drop: Iterable[str] = ()
 ) -> dict[str, int]:
     """Map the name of each column to read to its place in the file, in the file's order."""
     titles = [name or f"column {i}" for i, name in enumerate(source.header, start=1)]
@@ -211,8 +209,6 @@ def _places(
     taken = {i for name in (*places, *drop) for i in find(name) or [place(name)]}
     if others:
         places |= {name: place(name) for i, name in enumerate(titles) if i not in taken}
-    if not places and not empty:
-        raise ValueError("no column was asked for. Name at least one.")
     return dict(sorted(places.items(), key=lambda item: item[1]))
 
 

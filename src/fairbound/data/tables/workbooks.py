@@ -2,12 +2,13 @@
 
 import csv
 import datetime
+import io
 import re
 import warnings
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from fairbound.data.tables.layout import HEAD_LINES
@@ -20,8 +21,8 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?!<v>[^<])')
 
 
-def save_sheet(file: Path, out: IO[str], dialect: Dialect, names: Collection[str]) -> None:
-    """Save the workbook's table as CSV, so that one reader serves both."""
+def sheet_as_csv(file: Path, dialect: Dialect, names: Collection[str]) -> str:
+    """The workbook's table as text, so that one reader serves both."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -35,9 +36,9 @@ def save_sheet(file: Path, out: IO[str], dialect: Dialect, names: Collection[str
         _check_computed(file, book.sheet_names.index(sheet.name))
         with suppress(CalamineError):  # Not every format tells.
             _unmerge(rows, sheet.merged_cell_ranges or ())
-    mark = dialect.decimal or "."
+    mark, out = dialect.decimal or ".", io.StringIO()
     csv.writer(out).writerows([_shown(cell, mark) for cell in row] for row in rows)
-    out.flush()
+    return out.getvalue()
 
 
 def _choose_sheet(book: Any, chosen: str | None, wanted: set[str]) -> Any:

@@ -13,18 +13,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from fairbound.data.frames import factorize
+from fairbound.data.values import numbers as parsing
 from fairbound.data.values.dialect import Dialect
-from fairbound.data.values.numbers import (
-    EPOCH,
-    BadValue,
-    Notation,
-    find_unit,
-    fitting_marks,
-    is_date,
-    to_dates,
-    to_number,
-    to_numbers,
-)
+from fairbound.data.values.numbers import BadValue, Notation, fitting_marks, is_date
 from fairbound.data.values.text import FORMAT_1, FORMULA, fold, tidy
 from fairbound.errors import Code
 
@@ -43,6 +35,7 @@ _MOST_LOCATED = 20
 _SAMPLE = 2000
 _TRUTH = {"true": 1.0, "false": 0.0}
 _SERIALS = (10_000, 80_000)  # A spreadsheet's numbers for the years 1927 to 2119.
+_Values = tuple[bool | int | float | str, ...]
 FEWEST_ROWS = 5  # A value that fewer rows hold may be someone's own, and is never stored.
 
 
@@ -54,11 +47,9 @@ class Field(Struct, frozen=True, omit_defaults=True):
     decimal: str | None = None
     date_format: str | None = None
     words: dict[str, float | None] = {}  # Text among numbers, such as Exempt or >60, and its value.
-    groups: tuple[
-        bool | int | float | str, ...
-    ] = ()  # Of a sensitive column: all that it may hold.
+    groups: _Values = ()  # Of a sensitive column: all that it may hold.
     # From training rows alone:
-    categories: tuple[bool | int | float | str, ...] = ()
+    categories: _Values = ()
     declared: bool = False  # Whether it had the type of a pandas category.
     sizes: tuple[float, ...] = ()  # The least, low, middle and greatest size of its numbers but 0.
 
@@ -82,6 +73,13 @@ class TextColumn:
         merged, values = pd.factorize(np.array(tidied, dtype=object))
         return cls(values.tolist(), merged[codes])
 
+    @classmethod
+    def printed(cls, column: pd.Series[Any]) -> TextColumn:
+        """A column of any type, with "" for a missing value."""
+        codes, values = factorize(column)
+        text = cls.of(np.array([*map(str, values.tolist()), ""], object))
+        return cls(text.values, text.codes[codes])
+
     def without(self, markers: Collection[str]) -> TextColumn:
         """Make the values among `markers` missing, in any letter case."""
         if not markers:
@@ -97,10 +95,6 @@ class TextColumn:
         array = pd.Series(distinct, dtype=dtype).array
         return pd.Series(array.take(self.codes, allow_fill=True))
 
-    def rows(self) -> NDArray[np.intp]:
-        """How many rows hold each value."""
-        return np.bincount(self.codes + 1, minlength=len(self.values) + 1)[1:]
-
     def dominated_by(self, chosen: NDArray[np.bool_]) -> bool:
         """Tell whether the chosen values are most of the values, or fill half the rows."""
         return bool(chosen.mean() > 0.5 or chosen[self.codes[self.codes >= 0]].mean() >= 0.5)
@@ -114,12 +108,16 @@ def as_written(cells: TextColumn) -> pd.Series[Any]:
         return cells.spread([int(v) for v in cells.values], "int64" if complete else "Int64")
     if _print_back(cells.values, float):
         return cells.spread([float(v) for v in cells.values])
-    if clash := spelling_clash(cells.values):
-        raise BadValue(clash[0], f"{clash[1]}, or it would count as another label or group.")
+    first: dict[str, str] = {}
+    for value in cells.values:
+        if (other := first.setdefault(spelling(value), value)) != value:
+            ways = "letter case, spaces, punctuation or trailing zeros"
+            fix = "Spell it one way throughout, or it would count as another label or group."
+            raise BadValue(value, f"differs from {other!r} only by {ways}. {fix}")
     return cells.spread(cells.values)
 
 
-def infer(cells: TextColumn, notation: Notation) -> Field:
+def _infer(cells: TextColumn, notation: Notation) -> Field:
     """Numbers if most values are numbers, dates likewise, and otherwise categories."""
     filled = cells.without(MISSING | NO_NUMBER)
     if not filled.values:
@@ -129,7 +127,7 @@ def infer(cells: TextColumn, notation: Notation) -> Field:
     # A sample spares a million names or codes the full parse.
     sample = filled.values[:: len(filled.values) // _SAMPLE + 1]
     if any(map(fitting_marks, sample)):
-        numeric = ~np.isnan(to_numbers(filled.values, notation)[0])
+        numeric = ~np.isnan(parsing.to_numbers(filled.values, notation)[0])
         if filled.dominated_by(numeric):
             return _numbers_or_bands(filled, numeric)
     if any(map(is_date, sample)) and filled.dominated_by(np.array([*map(is_date, filled.values)])):
@@ -140,7 +138,8 @@ def infer(cells: TextColumn, notation: Notation) -> Field:
 
 def _numbers_or_bands(cells: TextColumn, numeric: NDArray[np.bool_]) -> Field:
     """Text that several rows hold is meant: a word, or a band. Any other is taken for a slip."""
-    others = [(cells.values[i], cells.rows()[i]) for i in np.flatnonzero(~numeric)[:_MOST_BANDS]]
+    sizes = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)[1:]
+    others = [(cells.values[i], sizes[i]) for i in np.flatnonzero(~numeric)[:_MOST_BANDS]]
     words: dict[str, float | None] = {}
     for value in (v for v, rows in others if rows >= FEWEST_ROWS and not fitting_marks(v)):
         ends = [float(end.replace(",", "")) for end in re.findall(r"\d[\d,]*\.?\d*", value)]
@@ -151,12 +150,10 @@ def _numbers_or_bands(cells: TextColumn, numeric: NDArray[np.bool_]) -> Field:
 
 
 def read_as(
-    field: Field, cells: TextColumn, notation: Notation, dialect: Dialect, *, learnt: bool
+    given: Field | None, cells: TextColumn, notation: Notation, dialect: Dialect
 ) -> tuple[pd.Series[Any], Field]:
-    """The cells as values of a field, and the field with how they were written.
-
-    If it was `learnt` from another table, they must be in its unit.
-    """
+    """The cells as values, and their field. One that is `given` was learnt from another table."""
+    field, learnt = given or _infer(cells, notation), given is not None
     if field.kind in ("category", "other"):
         cells = cells.without(MISSING - {str(known).casefold() for known in field.categories})
         return cells.spread(cells.values), field
@@ -164,22 +161,20 @@ def read_as(
     if field.kind == "date" and not any(map(fitting_marks, cells.values[:1])):
         if not cells.values:
             return cells.spread([], "datetime64[us]"), field
-        dates, date_format = to_dates(cells.values, dialect.date_format, field.date_format, learnt)
+        dates, date_format = parsing.to_dates(
+            cells.values, dialect.date_format, field.date_format, learnt
+        )
         return cells.spread(dates), replace(field, date_format=date_format)
 
-    numbers, decimal = to_numbers(cells.values, notation, field.decimal)
+    numbers, decimal = parsing.to_numbers(cells.values, notation, field.decimal)
     unread = np.flatnonzero(~np.isfinite(numbers)).tolist()
     written = np.delete(np.array(cells.values, object), unread).tolist() if unread else cells.values
     known = field.words | (_TRUTH if learnt or not written else {})
-    for index in unread:
-        if (value := cells.values[index]).casefold() not in known:
-            fix = "name the column in `categories` if it does not hold amounts"
-            fix = f"Correct it, add it to `missing`, or {fix}."
-            fix = (
-                "The column held numbers before. Correct it, or leave it empty." if learnt else fix
-            )
-            raise BadValue(value, f"is not a number. {fix}")
-    unit = find_unit(written)
+    if wrong := [v for i in unread if (v := cells.values[i]).casefold() not in known]:
+        fix = "Correct it, add it to `missing`, or name the column in `categories`."
+        before = "The column held numbers before. Correct it, or leave it empty."
+        raise BadValue(wrong[0], f"is not a number. {before if learnt else fix}")
+    unit = parsing.find_unit(written)
     for index in unread:
         meant, per = known[cells.values[index].casefold()], 100 if field.unit == "%" else 1
         numbers[index] = np.nan if meant is None else meant / (100 if unit == "%" else per)
@@ -214,7 +209,7 @@ def unmarked(numbers: pd.Series[Any], missing: Sequence[str]) -> pd.Series[Any]:
     if not missing:
         return numbers
     kind = numbers.dtype if numbers.dtype == np.float32 else float
-    marked = numbers.isin(np.array([to_number(marker, ".") for marker in missing], kind))
+    marked = numbers.isin(np.array([parsing.to_number(marker, ".") for marker in missing], kind))
     return numbers.mask(marked) if marked.any() else numbers
 
 
@@ -223,14 +218,14 @@ def from_serials(numbers: pd.Series[Any]) -> pd.Series[Any]:
     if len(odd := numbers[(numbers < _SERIALS[0]) | (numbers > _SERIALS[1])]):
         raise BadValue(f"{odd.iloc[0]:.15g}", "is not a date, and the column held dates before.")
     moments = (numbers.astype(float) * 86_400).round()
-    return pd.Series(EPOCH + pd.to_timedelta(moments, unit="s"))
+    return pd.Series(parsing.EPOCH + pd.to_timedelta(moments, unit="s"))
 
 
 def as_serials(column: pd.Series[Any]) -> pd.Series[Any]:
     """A column of dates as a spreadsheet's numbers. Any other stays as it is."""
     if column.dtype.kind != "M":
         return column
-    days = (column.to_numpy("datetime64[us]") - EPOCH) / np.timedelta64(1, "D")
+    days = (column.to_numpy("datetime64[us]") - parsing.EPOCH) / np.timedelta64(1, "D")
     return narrow(pd.Series(days, column.index, name=column.name))
 
 
@@ -254,43 +249,25 @@ def spelling(value: str) -> str:
     return key.rstrip(".")
 
 
-def spelling_clash(values: Sequence[str]) -> tuple[str, str] | None:
-    """Find a value that is another one typed differently, and say what is wrong with it."""
-    first: dict[str, str] = {}
-    for value in values:
-        if (other := first.setdefault(spelling(value), value)) != value:
-            ways = "letter case, spaces, punctuation or trailing zeros"
-            return value, f"differs from {other!r} only by {ways}. Spell it one way throughout"
-    return None
-
-
 def _check_not_measured(values: Sequence[str]) -> None:
     """Refuse many amounts such as '72 kg', which would each become a category."""
     if len(values) <= _FEW_CATEGORIES:
         return
     units = {found and found.groups() for found in map(_WITH_UNIT.fullmatch, values)}
     if len(units) == 1 and (unit := units.pop()) and (unit[1] or f"{unit[0]} " in values[0]):
-        raise BadValue(
-            values[0],
-            "is a number with a unit, like the rest of its column. Remove the unit, "
-            "or name the column in `categories`.",
-        )
+        fix = "Remove the unit, or name the column in `categories`."
+        raise BadValue(values[0], f"is a number with a unit, like the rest of its column. {fix}")
 
 
-def each_column(
-    names: Iterable[Any],
-    read: Callable[[Any], Any],
-    locate: Callable[[Any, str], str] | None = None,
-) -> dict[Any, Any]:
-    """Read each column. One message then names every column that has a bad value."""
+def each_column(names: Iterable[Any], read: Callable[[Any], Any], locate: Any = None) -> Any:
+    """Read each column. One message names each bad value, at the place that `locate` gives."""
     found, problems = {}, list[str]()
     for name in names:
         try:
             found[name] = read(name)
         except BadValue as bad:
-            where = (
-                f", {locate(name, bad.value)}" if locate and len(problems) < _MOST_LOCATED else ""
-            )
+            located = locate and len(problems) < _MOST_LOCATED
+            where = f", {locate(name, bad.value)}" if located else ""
             problems.append(f"column {name!r}{where}: {bad.value[:80]!r} {bad.problem}")
     if problems:
         heading = [f"{len(problems)} columns are at fault."] * (len(problems) > 1)

@@ -16,17 +16,8 @@ from msgspec.structs import replace
 
 from fairbound.core.types import Array
 from fairbound.data.frames import factorize, plain
-from fairbound.data.values.columns import (
-    FEWEST_ROWS,
-    Field,
-    TextColumn,
-    each_column,
-    from_serials,
-    infer,
-    read_as,
-    spelling,
-    unmarked,
-)
+from fairbound.data.values import columns
+from fairbound.data.values.columns import FEWEST_ROWS, Field, TextColumn, read_as, spelling
 from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.numbers import BadValue, Notation, find_unit, is_date
 from fairbound.errors import Code
@@ -34,6 +25,7 @@ from fairbound.language.groups import as_number
 from fairbound.words import listing
 
 _NUMBERS = ("decimal", "integer", "floating", "mixed-integer-float")
+_AS_THEY_ARE = {"number": "biuf", "date": "M", "category": ""}  # The dtypes that need no coding.
 _FEWEST_SIZED, _MOST_SIZED = 50, 20_000  # Numbers that tell a column's scale.
 _FEWEST_JUDGED, _MOST_JUDGED = 20, 500  # Rows by which a later table's is judged.
 
@@ -52,12 +44,7 @@ class Schema:
 
     @classmethod
     def learn(
-        cls,
-        training: pd.DataFrame,
-        fields: Sequence[Field],
-        *,
-        closed: bool,
-        missing: Sequence[str] = (),
+        cls, training: pd.DataFrame, fields: Sequence[Field], *, closed: bool, missing: Any = ()
     ) -> Schema:
         """Add to each column's field what its training rows show."""
         bare = cls(_json(fields), closed, tuple(missing))
@@ -82,23 +69,14 @@ class Schema:
 
     def code(self, X: pd.DataFrame) -> pd.DataFrame:
         """The model's columns with their values as in training. No cell depends on another row."""
-        kinds = zip(self.fields, X.dtypes, strict=True)
         due = {
-            X.columns[i]: i
-            for i, (field, dtype) in enumerate(kinds)
-            if field.kind != "other"
-            and (
-                dtype.kind not in {"number": "biuf", "date": "M"}.get(field.kind, "")
-                or self.missing
-            )
+            name: i
+            for i, (field, name, dtype) in enumerate(zip(self.fields, X, X.dtypes, strict=True))
+            if self.missing or dtype.kind not in _AS_THEY_ARE.get(field.kind, dtype.kind)
         }
-        coded = each_column(due, lambda name: self._code(due[name], X[name]))
-        if not coded:
-            return X
-        columns = {name: coded.get(name, column) for name, column in X.items()}
-        for column in coded.values():
-            column.index = X.index
-        return pd.DataFrame(columns, X.index, copy=False)
+        coded = columns.each_column(due, lambda name: self._code(due[name], X[name]))
+        every = {n: coded[n].set_axis(X.index) if n in coded else X[n] for n in X if coded}
+        return pd.DataFrame(every, X.index, copy=False) if coded else X
 
     def _code(self, index: int, column: pd.Series[Any]) -> pd.Series[Any]:
         field, kind = self.fields[index], column.dtype.kind
@@ -106,43 +84,25 @@ class Schema:
             return self._categories[index].code(column, self.closed)
         if field.kind == "other" or (field.kind, kind) in (("date", "M"), ("number", "b")):
             return column
+        if kind in "iuf" and field.kind == "date":
+            return columns.from_serials(column)
         if kind in "iuf":
-            return from_serials(column) if field.kind == "date" else unmarked(column, self.missing)
+            return columns.unmarked(column, self.missing)
         if kind == "O" and _kind_of(column) == field.kind and not self.missing:
             return column
-        dialect = Dialect(missing=self.missing)
-        cells = _cells(column).without({marker.casefold() for marker in self.missing})
-        return read_as(field, cells, Notation(), dialect, learnt=True)[0]
+        cells = TextColumn.printed(column).without({marker.casefold() for marker in self.missing})
+        return read_as(field, cells, Notation(), Dialect(missing=self.missing))[0]
 
     def later(self, X: pd.DataFrame) -> pd.DataFrame:
-        """Code a later table, unless a column has plainly changed its scale or its kind."""
-        coded = self.code(X)
-        for index, field in enumerate(self.fields):
+        """Code a later table, unless a column has plainly changed its scale, kind or groups."""
+        coded, enough, changes = self.code(X), len(X) >= _FEWEST_JUDGED, []
+        some = slice(None, None, len(X) // _MOST_JUDGED + 1)
+        for index, (field, name) in enumerate(zip(self.fields, X, strict=True)):
             if field.groups:
-                known, values = (
-                    _Categories(replace(field, categories=field.groups)),
-                    X.iloc[:, index],
-                )
-                if new := [
-                    v
-                    for v in map(plain, values.dropna().unique().tolist())
-                    if v != "" and known.find(v) < 0
-                ]:
-                    raise Code.BAD_VALUE(
-                        f"Column {values.name!r} has the group {listing(new, most=5)}, which the "
-                        "fit never saw and the certificate does not cover. "
-                        f"It had {listing(field.groups)}.",
-                        "X",
-                    )
-        if len(X) < _FEWEST_JUDGED and all(field.unit != "%" for field in self.fields):
-            return coded
-        some, changes = slice(None, None, len(X) // _MOST_JUDGED + 1), []
-        for index, (field, (name, column)) in enumerate(
-            zip(self.fields, coded.items(), strict=True)
-        ):
-            if field.sizes:
-                changes.append((name, _other_scale(field, _sizes(column.array[some]))))
-            elif len(field.categories) > 1 and len(X) >= _FEWEST_JUDGED:
+                _check_groups(field, X[name])
+            if field.sizes and (enough or field.unit == "%"):
+                changes.append((name, _other_scale(field, _sizes(coded[name].array[some]))))
+            elif len(field.categories) > 1 and enough:
                 changes.append((name, self._categories[index].other_kind(X[name].array[some])))
         if found := [f"Column {name!r} {change}." for name, change in changes if change]:
             raise Code.BAD_VALUE(" ".join([*found, "Write values as they were in training."]), "X")
@@ -155,6 +115,16 @@ class Schema:
             lost = column.notna().to_numpy() & categories.code(column, True).isna().to_numpy()
             if lost.any():
                 yield column.name, column[lost]
+
+
+def _check_groups(field: Field, column: pd.Series[Any]) -> None:
+    known = _Categories(replace(field, categories=field.groups))
+    if new := [v for v in map(plain, column.dropna().unique()) if v != "" and known.find(v) < 0]:
+        raise Code.BAD_VALUE(
+            f"Column {column.name!r} has the group {listing(new, most=5)}, which the fit never saw "
+            f"and the certificate does not cover. It had {listing(field.groups)}.",
+            "X",
+        )
 
 
 class _Categories:
@@ -190,16 +160,12 @@ class _Categories:
         values, known = found.tolist(), self.field.categories
         places = [self.find(plain(value)) for value in values]
         if closed:
-            return pd.Series(
-                pd.Categorical.from_codes(np.array([*places, -1])[codes], dtype=self._dtype)
-            )
+            codes = np.array([*places, -1])[codes]
+            return pd.Series(pd.Categorical.from_codes(codes, dtype=self._dtype))
         numeric = known and not any(isinstance(value, str) for value in known)
-        strangers = [_number(v) for v in values] if numeric else values
-        meant = [
-            known[place] if place >= 0 else v for place, v in zip(places, strangers, strict=True)
-        ]
-        if meant != values:
-            column = TextColumn([], codes).spread(meant)
+        others = [as_number(v) if numeric and not math.isnan(as_number(v)) else v for v in values]
+        meant = [known[place] if place >= 0 else v for place, v in zip(places, others, strict=True)]
+        column = column if meant == values else TextColumn([], codes).spread(meant)
         return column.astype("category") if self.field.declared else column
 
 
@@ -213,8 +179,7 @@ def describe(column: pd.Series[Any], *, parse: bool) -> Field:
     first = column.iloc[:_MOST_JUDGED].dropna()[:_FEWEST_JUDGED].tolist()
     with suppress(BadValue):
         if parse and (any(map(is_date, first)) or find_unit(first)):
-            cells = _cells(column)
-            return read_as(infer(cells, Notation()), cells, Notation(), PLAIN, learnt=False)[1]
+            return read_as(None, TextColumn.printed(column), Notation(), PLAIN)[1]
     return Field("category")
 
 
@@ -264,16 +229,6 @@ def _other_scale(field: Field, sizes: Array) -> str | None:
     if typical > (2 if varied else 5) * greatest or (varied and sizes[-len(sizes) // 10] < low / 2):
         return f"has changed its scale: a typical value is {typical:.3g}, and was {middle:g}"
     return None
-
-
-def _cells(column: pd.Series[Any]) -> TextColumn:
-    codes, values = factorize(column)
-    text = TextColumn.of(np.array([*map(str, values.tolist()), ""], object))
-    return TextColumn(text.values, text.codes[codes])
-
-
-def _number(value: Any) -> Any:
-    return value if math.isnan(as_number(value)) else as_number(value)
 
 
 def _json(fields: Sequence[Field]) -> str:
