@@ -40,8 +40,7 @@ class _Supervised(msgspec.Struct, tag_field="regime", tag="supervised_learning")
 class _Episodes(msgspec.Struct, tag_field="regime", tag="RL"):
     all_col_names: _Names
     label_col_names: tuple[str] = ("A",)  # The action.
-    sensitive_col_names: _LOGGED = re.compile("episode_index|R|pi_b|R_alt_.*")
-_Names = ()
+    sensitive_col_names: _Names = ()
     feature_col_names: _Names | None = None
 
 
