@@ -101,7 +101,11 @@ def group_table(
         tallies += tally(rows, outputs, task.positive, by, names, groups)
         if threshold is not None and y_true is not None:
             scored.append(_of_scores(rows, groups, scores, high).rename(index=names.__getitem__))
-    notes = [f"Selected means {task.words(task.positive)}.", *notes, *[_SCORES] * bool(scored)]
+    notes = [
+        f"Selected means decided as {task.words(task.positive)}.",
+        *notes,
+        *[_SCORES] * bool(scored),
+    ]
     notes += ["One random row of each unit is counted."] * (units is not None)
     table = rates(tallies, notes, min_share)
     for name, column in pd.concat(scored).items() if scored else ():
@@ -114,8 +118,9 @@ def _of_scores(rows: Rows, groups: Array, scores: Array, high: int) -> pd.DataFr
     weights = 1.0 if rows.counts is None else rows.counts
     weights = weights * (1.0 if rows.known is None else rows.known)
     parts = {"yes": rows.labels == high, "no": rows.labels != high, "total": scores.astype(float)}
-    weighted = pd.DataFrame(parts).mul(weights, axis=0)
-    ties = weighted.groupby([groups[rows.profiles], parts["total"]]).sum()
+    weighted = pd.DataFrame(parts).mul(weights, axis=0).iloc[order := np.argsort(scores)]
+    keys = groups[rows.profiles[order]], np.cumsum(np.diff(scores[order], prepend=-np.inf) > 0)
+    ties = weighted.groupby([*keys], sort=False).sum()
     ties["wins"] = ties.yes * (ties.no.groupby(level=0).cumsum() - ties.no / 2)
     sums, are_chances = ties.groupby(level=0).sum(), 0 <= scores.min() <= scores.max() <= 1
     size = sums.yes + sums.no

@@ -138,7 +138,7 @@ class Certificate:
         """As `group_table` gives it, on test rows. None without groups or a positive class."""
         if not self.tallies:
             return None
-        notes = [f"Selected means {class_words(self.target, self.positive)}."]
+        notes = [f"Selected means decided as {class_words(self.target, self.positive)}."]
         notes += ["The figures are of the test rows."] * (self.kind == "fit")
         if any(t.rows % 1 for t in self.tallies):
             notes.append("Kinds of row that were tested more fully count for less than one each.")
