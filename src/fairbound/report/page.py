@@ -10,7 +10,7 @@ from typing import Any
 
 import pandas as pd
 
-from fairbound import Certificate, Code, Forecast
+from fairbound import Certificate, Code, Forecast, MonitorStatus
 from fairbound.checks import bad_setting
 from fairbound.report import groups, scales
 from fairbound.tables import atomic_path
@@ -48,11 +48,11 @@ class Report:
 
 
 def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Report:
-    """Write up a fit, an audit, a group table or a forecast for a reviewer.
+    """Write up a fit, an audit, a group table, a monitor or a forecast for a reviewer.
 
     Parameters
     ----------
-    subject : fitted estimator, Certificate, group table or Forecast
+    subject : fitted estimator, Certificate, group table, MonitorStatus or Forecast
         The estimator may have passed or failed, or have no constraints.
     X, y, **roles : optional
         What `fit` was given. With them, the report measures how well the model's columns reveal
@@ -77,6 +77,8 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
     >>> make_report(result).save(getfixture("tmp_path") / "audit.html")
     """
     given = any(part is not None for part in (X, y, *roles.values()))
+    if isinstance(subject, MonitorStatus):
+        return render("monitor.html", status=subject)
     if isinstance(subject, Forecast):
         return render("forecast.html", **_about_forecast(subject))
     if isinstance(subject, pd.DataFrame) and "impact_ratio" in subject:
@@ -89,7 +91,7 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
         about = subject.inspect(X, y, **roles)._asdict() | {"higher": higher}
         subject = subject.certificate_
     elif not isinstance(subject, Certificate):
-        wanted = "a fitted Seldonian estimator, a Certificate, a group table or a Forecast"
+        wanted = "a fitted Seldonian model, Certificate, group table, MonitorStatus or Forecast"
         raise bad_setting("subject", wanted, type(subject).__name__)
     elif given:
         message = "The table `X` is of use only with a fitted model. Pass that, or no table."
