@@ -1,5 +1,6 @@
 """Code one batch as if it had every group and label that earlier ones had."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import cycle, islice
 from typing import Any
@@ -10,8 +11,9 @@ import pandas as pd
 from fairbound.core.evidence import Evidence, Outputs, Seed
 from fairbound.core.split import one_row_each
 from fairbound.core.tree import Constraint
+from fairbound.data.coding import code_values
 from fairbound.data.dataset import Dataset
-from fairbound.errors import Code
+from fairbound.errors import Code, InputError
 from fairbound.estimators.observing import observe
 from fairbound.language.groups import as_number, matches
 from fairbound.language.resolve import Resolver
@@ -23,19 +25,19 @@ AMPLE = 200  # Fewer rows may well lack a group or a label by chance.
 
 @dataclass
 class Seen:
-    """The labels of the batches so far, and each combination of their groups' values."""
+    """The labels that outcomes and decisions have had, and each combination of groups' values."""
 
-    labels: list[Any] = field(default_factory=list)
+    outcomes: list[Any] = field(default_factory=list)
+    decisions: list[Any] = field(default_factory=list)
     groups: list[dict[str, Any]] = field(default_factory=list)
 
-    def add_labels(self, y: Any, decisions: Any, earlier: dict[str, int]) -> None:
-        columns = [_plain(column).dropna() for column in (y, decisions) if column is not None]
-        found = dict.fromkeys(label for column in columns for label in column.unique().tolist())
-        new, lacking = found.keys() - self.labels, self.labels - found.keys()
-        if new and lacking and len(self.labels) == 2 and sum(earlier.values()) >= AMPLE:
-            message = f"Earlier batches had {listing(lacking)}, and this one has {listing(new)}."
-            raise Code.BAD_VALUE(f"{message} Write the labels alike in every batch.")
-        self.labels = list(dict.fromkeys([*self.labels, *found]))
+    def add_labels(self, y: Any, decided: Any, earlier_rows: int) -> None:
+        for known, found in (self.outcomes, _labels(y)), (self.decisions, _labels(decided)):
+            new, lacking = sorted({*found} - {*known}, key=str), {*known} - {*found}
+            if new and lacking and len(known) == 2 and earlier_rows >= AMPLE:
+                message = f"Earlier batches had {listing(known)}, and this has {listing(found)}."
+                raise Code.BAD_VALUE(f"{message} Write the labels alike in every batch.")
+            known += new
 
     def add_groups(self, spec: Spec, data: Dataset) -> None:
         named = [name or next(iter(data.sensitive), "") for name in spec.columns]
@@ -57,10 +59,10 @@ def evidence_of(
     spec: Spec, data: Dataset, seen: Seen, seed: Seed, *, y_pred: Any, counts: Any, **scoring: Any
 ) -> tuple[Constraint, Evidence]:
     """Resolve one constraint on a batch followed by stand-ins for all `seen`, and drop those."""
-    labels, y = seen.labels, data.y
+    y, outcomes, labels = data.y, seen.outcomes, [*dict.fromkeys(seen.outcomes + seen.decisions)]
     if len(labels) == 1 and labels[0] not in (0, 1) and spec.pos_label and y_pred.shape[1] == 1:
         others = spec.pos_label, scoring["score_label"], f"not {spec.pos_label}"
-        labels = [*labels, next(o for o in others if o and not matches(str(o), labels))]
+        outcomes = labels = [*labels, next(o for o in others if o and not matches(str(o), labels))]
     groups = list(seen.groups)
     for clause in (c for c in spec.statements[0].column_clauses() if c.operator == "not in"):
         values = [row.get(clause.name) for row in groups]
@@ -76,11 +78,12 @@ def evidence_of(
 
     hard = scoring["threshold"] is None and not spec.randomized
     # Outcomes of one kind beside blanks are refused, which stand-ins must not hide.
-    lone = y is not None and len(y) >= AMPLE and y.nunique() == 1 and y.isna().any()
+    if len(only := _labels(y) if outcomes else []) == 1 and len(y) >= AMPLE:
+        outcomes = outcomes if y.isin(only).all() else []
     sensitive = {n: padded(c, [row.get(n) for row in groups]) for n, c in data.sensitive.items()}
     found = observe(
         spec,
-        None if y is None else padded(y, [] if lone else labels),
+        None if y is None else padded(y, outcomes),
         y_pred.apply(padded, args=(labels if hard else [],)),
         sensitive_features=sensitive or None,
         X=data.take(order).X,
@@ -102,6 +105,12 @@ def evidence_of(
     own = {name: values[picked] for name, values in found.sample.own(found.outputs).items()}
     evidence = Evidence(rows, Outputs(found.outputs[picked], own=own))
     return resolver.constraint(spec.statements[0]), evidence
+
+
+def _labels(column: Any) -> list[Any]:
+    with suppress(InputError):  # It is all blank, or else `observe` will say what is wrong.
+        return [] if column is None else code_values(_plain(column), "", gaps=True)[1]
+    return []
 
 
 def _plain(column: Any) -> Any:

@@ -135,7 +135,8 @@ class Monitor:
             raise Code.BAD_SHAPE("The batch has no rows.", "y_pred")
         if not spec.target.reads_numbers:
             hard = self.threshold is None and not self.randomized
-            state.seen.add_labels(data.y, y_pred.iloc[:, 0] if hard else None, state.batches)
+            decided = y_pred.iloc[:, 0] if hard else None
+            state.seen.add_labels(data.y, decided, sum(state.batches.values()))
         state.seen.add_groups(spec, data)
         batch = str(len(state.batches) + 1 if batch is None else batch)
         new = batch not in state.batches

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 from refusals import refused
 
-from fairbound import Measure, audit
-from fairbound.estimators.monitoring import Monitor
+from fairbound import Measure, Monitor, audit, from_postfix
 
 PARITY = "demographic_parity(g) <= 0.1"
 
@@ -267,6 +266,39 @@ def test_labels_that_are_spelled_anew_are_refused(rng):
     monitor.update(**batch | {"y_pred": np.where(batch["y_pred"], "yes", "no")})
     with refused("bad-value", naming="Yes"):
         monitor.update(**batch | {"y_pred": np.where(batch["y_pred"], "no", "Yes")})
+
+
+@pytest.mark.parametrize("rows", [20, 1500])
+def test_outcomes_in_other_labels_than_the_decisions_are_refused(rows, rng):
+    monitor, batch = Monitor("gap(ERR, g) <= 0.1"), labelled(rng, rows)
+    monitor.update(**batch | {"y_true": None}, batch="May")
+    with refused("bad-value", "y_pred"):
+        monitor.update(**batch | {"y_true": np.where(batch["y_true"], "yes", "no")}, batch="May")
+
+
+def test_blank_text_is_no_label(rng):
+    monitor, batch = Monitor("ERR <= 0.3"), fair(rng)
+    words = np.array(["no", "yes", ""])
+    y = np.where(rng.random(1500) < 0.3, 2, batch["y_true"])
+    status = monitor.update(words[y], words[batch["y_pred"]])
+    assert status.constraints[0].values == (np.mean((y != batch["y_pred"])[y < 2]),)
+    with refused("ambiguous", "y_true"):
+        monitor.update(words[rng.integers(1, 3, 1500)], words[rng.integers(2, size=1500)])
+
+
+def test_every_published_constraint_is_taken_and_has_its_value(shared):
+    table = pd.read_csv(shared / "cases" / "decisions.csv")
+    for case in pd.read_csv(shared / "cases" / "constraints.csv").itertuples():
+        monitor = Monitor(
+            from_postfix(case.constraint) if case.syntax == "postfix" else case.constraint,
+            pos_label=1 if case.truth == "y" else None,
+            y_range=(0, 4) if case.truth == "y_real" else None,
+        )
+        groups = table[case.sensitive.split()]
+        status = monitor.update(
+            table[case.truth], table[case.prediction], sensitive_features=groups
+        )
+        assert status.constraints[0].values == pytest.approx([case.estimate], abs=1e-8)
 
 
 def test_the_state_holds_no_amount_and_does_not_grow_with_rows(rng):
