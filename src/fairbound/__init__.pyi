@@ -17,6 +17,8 @@ from .estimators.making import make_estimator as make_estimator
 from .estimators.making import named_model as named_model
 from .estimators.model_batches import read_for_monitor as read_for_monitor
 from .estimators.monitoring import Monitor as Monitor
+from .estimators.policy import SeldonianPolicy as SeldonianPolicy
+from .estimators.policy import audit_policy as audit_policy
 from .estimators.reading import read_for_predict as read_for_predict
 from .estimators.reading import read_for_verify as read_for_verify
 from .estimators.regressor import SeldonianRegressor as SeldonianRegressor

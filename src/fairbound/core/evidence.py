@@ -14,7 +14,7 @@ import numpy as np
 from fairbound.core.arithmetic import evaluate
 from fairbound.core.errors import InputError
 from fairbound.core.lowering import Term
-from fairbound.core.tree import TAIL, Constraint, Domain, Loss, Rate, RowSet, Variable
+from fairbound.core.tree import TAIL, Constraint, Domain, Loss, Rate, Return, RowSet, Variable
 from fairbound.core.types import Array, Limits
 
 _ROUNDING = 1e-12  # Limits are widened by this share, which can only make passing harder.
@@ -89,7 +89,8 @@ class Outputs:
     `output_range` says what the rule could output for any row at all, and must come from the rule
     and never from rows: rows of probabilities that every output is a mixture of, or the least and
     greatest number. None allows anything. `own` holds the values of the user's measures, one
-    column per possible decision. `tails` holds cut-offs for CVaRSQE, fixed on other rows.
+    column per possible decision, or a log's returns. `tails` holds cut-offs for CVaRSQE, fixed on
+    other rows.
     """
 
     values: Array
@@ -159,8 +160,14 @@ class Evidence:
             self._sizes[rows] = len(self.find(rows)) if counts is None else int(counts.sum())
         return self._sizes[rows]
 
-    def values(self, variable: Variable) -> Array:
-        """The variable's value on each row of its set, checked against its limits."""
+    def values(self, variable: Variable, side: float = 0.0) -> Array:
+        """The variable's value on each row of its set, checked against its limits.
+
+        Estimates of a return keep only to the top limit, or to the bottom one if `side` is under 0.
+        """
+        if isinstance(measure := variable.measure, Return):
+            logged, *new = self.outputs.own[str(measure.kind)][self.find(variable.rows)].T
+            return np.asarray(measure.new * new[int(np.sign(side))] + measure.logged * logged)
         if variable.quotient and self.drawn is not self:
             return self.drawn.values(variable)
         if variable not in self._values:

@@ -4,7 +4,7 @@ import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from fairbound.core.counting import HitCounter
 from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, check_within
 from fairbound.core.lowering import ONE, Formula, Junction, Linear, Ratio, Term
 from fairbound.core.plan import Atom, Check, Curve, Plan
-from fairbound.core.tree import TAIL, RowSet, Variable
+from fairbound.core.tree import TAIL, Return, RowSet, Variable
 from fairbound.core.types import Array, Limits
 
 Candidate = TypeVar("Candidate")
@@ -39,14 +39,6 @@ def last_to_pass(
     return chosen
 
 
-class _Chunks(NamedTuple):
-    """The chunk sums of one family, for the parts above and below a ratio's bar."""
-
-    above: Array
-    below: Array | float
-    counts: Array | None
-
-
 class SafetyTest:
     """The test of one rule's evidence.
 
@@ -61,7 +53,7 @@ class SafetyTest:
         self._redraws = [SafetyTest(other, inequality) for other in redraws]
         self._counter = HitCounter(evidence)
         self._exact: dict[Atom, tuple[ExactBound | None, bool]] = {}
-        self._dealt: dict[tuple[int, Sequence[RowSet]], tuple[Ratio, _Chunks]] = {}
+        self._dealt: dict[tuple[Atom, Sequence[RowSet]], Frequencies] = {}
 
     def estimate(self, plan: Plan) -> float:
         return self.evidence.value(plan.constraint)
@@ -200,23 +192,26 @@ class SafetyTest:
         # Where a set depends on the decisions, every set must see the same drawn decisions.
         drawn = any(rows.depends_on_decisions for rows in family)
         evidence = self.evidence.drawn if drawn else self.evidence
+        linear, chunks = atom.ratio.minus(limit), min(map(evidence.size, family))
         if evidence.rows.counts is None:
-            chunks = _cut_family(evidence, atom.ratio, family)
+            parts = (cut(_row_values(evidence, linear, rows), chunks) for rows in family)
+            values, counts = np.asarray(sum(parts)) if chunks else np.empty(0), None
         else:
-            key = id(atom.ratio), family
-            if key not in self._dealt:  # The ratio is kept too, so that its id stays its own.
-                self._dealt[key] = atom.ratio, _deal_family(evidence, atom.ratio, family)
-            chunks = self._dealt[key][1]
-        values, counts = chunks.above - limit * chunks.below, chunks.counts
+            if (atom, family) not in self._dealt:
+                self._dealt[atom, family] = _deal_family(evidence, atom.ratio, family)
+            sums, counts = self._dealt[atom, family]
+            values = sums.real - limit * sums.imag
         if counts is not None and self.inequality.ordered:
             rng = evidence.rows.seed.generator("order")
             values, counts = rng.permutation(np.repeat(values, counts)), None
 
-        linear = atom.ratio.minus(limit)
         ends = [evidence.limits(linear.term(rows)) for rows in family]
         slack = _ROUNDING * (_extent(atom.ratio.above) + abs(limit) * _extent(atom.ratio.below))
         limits = sum(end[0] for end in ends) - slack, sum(end[1] for end in ends) + slack
-        check_within(values, limits, "a constraint's terms")
+        if not any(isinstance(variable.measure, Return) for variable in linear.weights):
+            check_within(values, limits, "a constraint's terms")
+        elif self.inequality.distribution_free:  # Weights leave only the top limit in force.
+            check_within(values, (-math.inf, limits[1]), "a constraint's terms")
         return values, counts, limits
 
     def _curve_upper(self, curve: Curve) -> float:
@@ -250,22 +245,11 @@ def _extent(linear: Linear) -> float:
 
 
 def _row_values(evidence: Evidence, linear: Linear, rows: RowSet) -> Array:
-    weighted = [w * evidence.values(variable) for variable, w in linear.term(rows).weights]
+    weighted = [w * evidence.values(variable, w) for variable, w in linear.term(rows).weights]
     return sum(weighted[1:], weighted[0]) if weighted else np.zeros(len(evidence.find(rows)))
 
 
-def _cut_family(evidence: Evidence, ratio: Ratio, family: Sequence[RowSet]) -> _Chunks:
-    chunks = min(evidence.size(rows) for rows in family)
-
-    def sums(linear: Linear) -> Array:
-        if not chunks:
-            return np.empty(0)
-        return np.asarray(sum(cut(_row_values(evidence, linear, rows), chunks) for rows in family))
-
-    return _Chunks(sums(ratio.above), 0.0 if ratio.below is ONE else sums(ratio.below), None)
-
-
-def _deal_family(evidence: Evidence, ratio: Ratio, family: Sequence[RowSet]) -> _Chunks:
+def _deal_family(evidence: Evidence, ratio: Ratio, family: Sequence[RowSet]) -> Frequencies:
     # A complex number carries a row's two values through the same draw.
     sets = [
         Frequencies(
@@ -275,9 +259,7 @@ def _deal_family(evidence: Evidence, ratio: Ratio, family: Sequence[RowSet]) -> 
         )
         for rows in family
     ]
-    chunks = min(evidence.size(rows) for rows in family)
-    values, counts = deal(sets, chunks, evidence.rows.seed.generator("chunks"))
-    return _Chunks(values.real, values.imag, counts)
+    return deal(sets, min(map(evidence.size, family)), evidence.rows.seed.generator("chunks"))
 
 
 def _tail_band(values: Array, top: float, end: int, delta: float) -> float:

@@ -50,6 +50,17 @@ class Loss:
     tail: bool = False
 
 
+@dataclass(frozen=True)
+class Return:
+    """A measure of policies: `new` times the new one's return, plus `logged` times the log's."""
+
+    words: str
+    new: int
+    logged: int
+    kind: int = 0  # Which column of rewards.
+    reads_labels: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Group:
     """The profiles that meet every condition. Equal groups are one object, so identity compares."""
@@ -105,10 +116,10 @@ class Variable:
     """A base variable: one measure over one set. Equal variables are one object."""
 
     name: str
-    measure: Rate | Loss | None  # None is the user's own.
+    measure: Rate | Loss | Return | None  # None is the user's own.
     classes: tuple[int, ...]
     rows: RowSet
-    limits: Limits  # Of one row's value, from the definition alone.
+    limits: Limits  # Of one row's value, or of a true return, from the definition alone.
     text: str
     quotient: tuple[Variable, Variable] | None = None
 

@@ -10,6 +10,7 @@ from scipy import sparse
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.evidence import Evidence, Outputs, best_cutoff
 from fairbound.core.plan import Check, Plan, one_side
+from fairbound.core.returns import Log
 from fairbound.core.safety import SafetyTest, last_to_pass
 from fairbound.core.split import Split
 from fairbound.core.types import Array
@@ -35,7 +36,7 @@ class Rule(Protocol):
         """Class codes, rows of class probabilities, or numbers."""
 
     def score(self, reading: Array) -> Array:
-        """How strongly each class is favoured; in regression, the prediction before clipping."""
+        """How strongly each class is favoured; the unclipped number; or each action's returns."""
 
 
 def apply_rule(rule: Rule, reading: Array) -> Array:
@@ -55,7 +56,9 @@ class HeldOut:
 
     def __init__(self, split: Split[Any], reader: Reader, plans: Sequence[Plan]) -> None:
         self.split, self.reader, self.plans = split, reader, plans
-        blocks = np.array_split(split.safety, 1 + len(split.safety) // _BLOCK)
+        read = split.safety if (log := split.table.log) is None else log.whole(split.safety)
+        self.log: Log | None = log and log.take(read)
+        blocks = np.array_split(read, 1 + len(read) // _BLOCK)
         parts = [reader.read(split.table.features(block)) for block in blocks]
         stack = sparse.vstack if sparse.issparse(parts[0]) else np.concatenate
         self.reading = parts[0] if len(parts) == 1 else stack(parts)
@@ -69,8 +72,8 @@ class HeldOut:
             seen = Evidence(some.rows, Outputs(apply_rule(rule, self.reader.read(some.X))))
             tails = {variable: best_cutoff(seen.values(variable)) for variable in tails}
         outputs = apply_rule(rule, self.reading)
-        found = Outputs(outputs, rule.output_range, self.own(outputs), tails)
-        return Evidence(self.split.tested, found)
+        own = self.log.returns(outputs, rule.score(self.reading)) if self.log else self.own(outputs)
+        return Evidence(self.split.tested, Outputs(outputs, rule.output_range, own, tails))
 
 
 class Outcome(NamedTuple):
@@ -97,7 +100,8 @@ def walk(held_out: HeldOut, rules: Sequence[Rule], inequality: Inequality, back:
         sides = (one_side(plan, back.checks, backwards, share) for plan in held_out.plans)
         return Outcome(rule, test, all(map(test.passes, sides)))
 
-    if not (last := last_to_pass(map(test, rules), lambda outcome: outcome.passed)):
-        return test(rules[0])
+    if not (first := test(rules[0])).passed:
+        return first
+    last = last_to_pass(map(test, rules[1:]), lambda outcome: outcome.passed) or first
     bolder = itertools.dropwhile(lambda rule: rule is not last.rule, rules if back.checks else ())
     return last._replace(passed=all(test(rule, True).passed for rule in [*bolder][::-1]))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
+from fairbound.core.tree import Rate
 from fairbound.language.groups import LISTS
 from fairbound.language.measures import MEASURES
 from fairbound.language.syntax import Call, Clause, Reference, Spread, Syntax
@@ -106,9 +107,10 @@ def _bare(node: Syntax) -> Syntax:
 def _measure(reference: Reference, classes: Classes) -> str:
     if reference.name not in MEASURES:
         return f"the mean of {reference.name}"
-    words, named = MEASURES[reference.name].words, classes(reference)
+    measure = MEASURES[reference.name]
+    words, named = measure.words, classes(reference)
     if named and "{" not in words:
-        words += " for {0} against the rest"
+        words += " for {0} against the rest" if isinstance(measure, Rate) else " (in {0})"
     return f"the {words.format(*named)}"
 
 

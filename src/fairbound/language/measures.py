@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from fairbound.core.tree import Loss, Rate
+from fairbound.core.tree import Loss, Rate, Return
 from fairbound.core.types import Array, Limits
 from fairbound.errors import Code
 from fairbound.language.parser import NAMED_FORMS
@@ -80,7 +80,7 @@ def _not_decided(y: Array, d: Array, k: int) -> Any:
 _POSITIVE: tuple[Literal["label"], bool] = ("label", True)
 _NEGATIVE: tuple[Literal["label"], bool] = ("label", False)
 
-MEASURES: dict[str, Rate | Loss] = {
+MEASURES: dict[str, Rate | Loss | Return] = {
     "PR": Rate("rate of predicting {0}", _decided, reads_labels=False),
     "NR": Rate("rate of not predicting {0}", _not_decided, reads_labels=False),
     "ACC": Rate("accuracy", _correct, classes=(0, 1)),
@@ -115,7 +115,12 @@ MEASURES: dict[str, Rate | Loss] = {
     "CVaRSQE": Loss(
         "mean of the worst tenth of squared errors", lambda y, p: (p - y) ** 2, _squared, tail=True
     ),
+    "Reward": Return("expected reward under the new policy", 1, 0),
+    "Logged_Reward": Return("expected reward under the logging policy", 0, 1),
+    "Improvement": Return("gain in expected reward over the logging policy", 1, -1),
 }
+# The Toolkit names a return by its estimator. Each of them means the true one.
+MEASURES |= {f"J_pi_new{way}": MEASURES["Reward"] for way in ("", "_IS", "_PDIS", "_WIS")}
 # Resolved as the difference of two Mean_Error variables.
 MEASURES["MED_MF"] = Loss(
     "mean error where the first sensitive column is 1, minus the rest's", lambda y, p: p - y, _error

@@ -4,7 +4,7 @@ import itertools
 import math
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from fairbound.core.arithmetic import evaluate
@@ -16,10 +16,12 @@ from fairbound.core.tree import (
     Node,
     Operation,
     Rate,
+    Return,
     RowSet,
     Scope,
     Variable,
 )
+from fairbound.core.types import Limits
 from fairbound.errors import ConstraintError
 from fairbound.language.describe import describe
 from fairbound.language.groups import Profiles
@@ -47,9 +49,13 @@ class Target(Domain):
     positive: int | None = None
     measures: Mapping[str, Measure] = field(default_factory=dict)
     unlabelled: int = 0  # Rows that have no label.
+    returns: Mapping[str, Limits] = field(default_factory=dict)  # By column of a log's rewards.
 
     kind: ClassVar[str]
-    measure_type: ClassVar[type[Rate | Loss]]
+    measure_type: ClassVar[type[Rate | Loss | Return]]
+
+    def takes(self, measure: Any) -> bool:
+        return isinstance(measure, self.measure_type | Measure)
 
     def words(self, code: int) -> str:
         assert self.classes is not None
@@ -143,10 +149,10 @@ class Resolver:
         groups = (self.groups.group(*conditions, side) for side in (first, first.opposite()))
         return _difference(*(self._variable("Mean_Error", (), group) for group in groups))
 
-    def _measure(self, reference: Reference) -> Rate | Loss | Measure:
+    def _measure(self, reference: Reference) -> Rate | Loss | Return | Measure:
         name, target = reference.name, self.target
-        known: dict[str, Rate | Loss | Measure] = {**MEASURES, **target.measures}
-        usable = [n for n, m in known.items() if isinstance(m, target.measure_type | Measure)]
+        known: dict[str, Rate | Loss | Return | Measure] = {**MEASURES, **target.measures}
+        usable = [n for n, m in known.items() if target.takes(m)]
         if name not in known:
             fix = choices(name, [*(NAMED_FORMS if "PR" in usable else ()), *usable])
             raise NotFound(reference.at, f"There is no measure or function {name!r}. {fix}")
@@ -155,8 +161,12 @@ class Resolver:
         return known[name]
 
     def _classes(self, reference: Reference) -> tuple[int, ...]:
-        """The codes of the classes that a measure is about."""
+        """The codes of the classes that a measure is about, or of its column of rewards."""
         measure, name, at = self._measure(reference), reference.name, reference.at
+        if isinstance(measure, Return) and len(reference.classes) == 1:
+            names, [literal] = list(self.target.returns), reference.classes
+            by_place = literal not in names and literal in map(str, range(len(names)))
+            return (int(literal) if by_place else find(literal, names, at=at, where="a reward"),)
         counts = measure.classes if isinstance(measure, Rate) else (0,)
         labels = self.target.classes or ()
         if len(reference.classes) in counts:
@@ -173,6 +183,8 @@ class Resolver:
         return (self.target.positive,)
 
     def _class_words(self, reference: Reference) -> list[str]:
+        if isinstance(self._measure(reference), Return):
+            return [list(self.target.returns)[code] for code in self._classes(reference)]
         return [self.target.words(code) for code in self._classes(reference)]
 
     def _variable(
@@ -184,18 +196,25 @@ class Resolver:
         if key in self._made:
             return self._made[key]
         measure = MEASURES.get(name)
-        scope, quotient, limits = None, None, (0.0, 1.0)
+        scope, quotient, limits, text = None, None, (0.0, 1.0), name
         if measure is None:
             limits = self.target.measures[name].limits
         elif isinstance(measure, Loss):
             limits = measure.limits(self.target.limits, self.target.limits)
+        elif isinstance(measure, Return):
+            measure = replace(measure, kind=sum(classes))
+            column, (low, high) = list(self.target.returns.items())[measure.kind]
+            limits = (low - high, high - low) if measure.new and measure.logged else (low, high)
+            if classes:
+                words = f"{measure.words} (in {column.replace('{', '{{').replace('}', '}}')})"
+                measure, text, classes = replace(measure, words=words), f"{name}_[{column}]", ()
         else:
             if measure.among:
                 scope = Scope(measure.among[0], classes[0], measure.among[1])
             if measure.quotient:
                 above, below = (self._variable(n, classes, group, True) for n in measure.quotient)
                 quotient = above, below
-        text, labels = name, self.target.classes or ()
+        labels = self.target.classes or ()
         if classes not in ((), (self.target.positive,)):
             text += f"_[{', '.join(str(labels[code]) for code in classes)}]"
         if group.conditions:

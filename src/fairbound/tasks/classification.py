@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -42,13 +42,14 @@ class Classification(Task):
 
     labels: Any = None  # The classes as an array of the target's own type.
 
-    kind, estimator_type, measure_type = "classification", "classifier", Rate
+    kind, estimator_type = "classification", "classifier"
+    measure_type: ClassVar[Any] = Rate
     objective, performance, fallback = "ERR", "accuracy", "the majority class"
     other_measures = "gap(Mean_Prediction, sex)"
     excludes, reads_numbers, spread = ("y_range",), False, 0.5
 
     def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
-        codes, classes = _code_classes(y, "y", _MAKE_CLASSES, gaps=True)
+        codes, classes = code_classes(y, "y", _MAKE_CLASSES, gaps=True)
         _check_no_mark(classes, "y", [self.pos_label])
         if learnt and len(classes) < 2:
             message = f"`y` has only one class, {listing(classes)}. A classifier needs two."
@@ -56,9 +57,11 @@ class Classification(Task):
         if len({isinstance(label, str) for label in classes}) > 1:
             message = f"`y` mixes text and numbers: {listing(classes)}. Use one kind."
             raise Code.BAD_VALUE(message)
+        return self._typed_like(y, codes, classes), codes
+
+    def _typed_like(self, y: pd.Series[Any], codes: Array, classes: list[Any]) -> Self:
         examples = combine([codes + np.intp(1)], len(codes))[1][-len(classes) :]
-        labels = y.iloc[examples].infer_objects().to_numpy()
-        return self._with(y, classes, labels), codes
+        return self._with(y, classes, y.iloc[examples].infer_objects().to_numpy())
 
     def _with(self, y: Any, classes: list[Any], labels: Any = None) -> Self:
         """The positive class is the one named, or 1 among 0/1, -1/1 or booleans."""
@@ -72,7 +75,7 @@ class Classification(Task):
         """Whether predictions are decisions, scores or chances is never guessed."""
         codes, classes = np.zeros(row_count(y_pred), np.int8), list[Any]()
         if y is not None:
-            codes, classes = _code_classes(y, "y_true", _MAKE_CLASSES, gaps=True)
+            codes, classes = code_classes(y, "y_true", _MAKE_CLASSES, gaps=True)
         table, hard = to_pandas(y_pred), threshold is None and not self.randomized
         several = self.randomized and np.ndim(table) == 2 and np.shape(table)[1] > 1
         if threshold is not None and self.randomized:
@@ -81,7 +84,7 @@ class Classification(Task):
             raise Code.CONFLICTING_SETTINGS(f"`score_label` is for one score. {_SAY_WHICH}")
 
         if hard:
-            outputs, decided = _code_classes(as_column(y_pred, "y_pred"), "y_pred", _SAY_WHICH)
+            outputs, decided = code_classes(as_column(y_pred, "y_pred"), "y_pred", _SAY_WHICH)
             _check_same_labels(classes, decided)
             every = _completed([*classes, *decided])
             outputs = _onto(every, outputs, decided)
@@ -153,7 +156,7 @@ class Classification(Task):
         return replace(self, positive=1)
 
 
-def _code_classes(
+def code_classes(
     column: pd.Series[Any], name: str, fix: str, *, gaps: bool = False
 ) -> tuple[Array, list[Any]]:
     """Code a column, unless it holds measurements and not classes."""
@@ -222,3 +225,13 @@ def _check_no_mark(classes: list[Any], name: str, meant: list[Any]) -> None:
             f"`{name}` has {listing(marks)} beside two outcomes. If it stands for none, make it "
             f"missing (for a file, `missing` {marks[0]!r}). If it is a class, rename it."
         )
+
+
+def own_generator(random_state: Any) -> np.random.Generator:
+    """What decisions are drawn with: a fresh generator, or one that the caller keeps."""
+    if random_state is not None and not isinstance(random_state, np.random.Generator):
+        raise Code.BAD_SETTING(
+            f"`random_state` must be a numpy Generator that you keep; got {random_state!r}. "
+            "A fixed seed would give every call the same draw, which voids the certificate."
+        )
+    return np.random.default_rng(random_state)

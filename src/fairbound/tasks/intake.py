@@ -50,7 +50,7 @@ def make_split(spec: Spec, data: Dataset, *, raw: bool, forecast: bool = False) 
     data = data.with_groups(spec.columns)
     task, labels = spec.target.with_labels(data.y)
     _check_target_is_not_a_feature(data.X, data.y)
-    identity = data.identity(labels)
+    identity = data.identity(task.identifying(data.y, labels))
     if spec.random_state == 0 and data.fields is not None and _is_predictable(data.X, labels):
         spec = replace(spec, random_state=None)
     if spec.random_state is None:
@@ -62,7 +62,7 @@ def make_split(spec: Spec, data: Dataset, *, raw: bool, forecast: bool = False) 
     if units is not None:
         sample = replace(sample, problem=sample.problem.with_units(data.units, units))
         _check_units_are_whole(units, data.safety_rows)
-    elif data.units is not None and sample.problem.plans:
+    elif data.units is not None and sample.problem.plans and 0 not in data.X.shape:
         check_repeats(data.X, labels, data.sensitive, data.safety_rows)
 
     fraction = spec.fraction if sample.problem.plans else 0.0
@@ -88,7 +88,7 @@ def by_unit(split: Split[Sample]) -> Split[Sample]:
 
 def _is_predictable(X: Any, labels: Array) -> bool:
     """Whether a table is a few runs of identical rows, whose hash is no fresh draw."""
-    if np.count_nonzero(labels[1:] != labels[:-1]) >= _FEW_RUNS:
+    if np.count_nonzero(labels[1:] != labels[:-1]) >= _FEW_RUNS or 0 in X.shape:
         return False
     kinds = row_kinds(X) * 2 + np.append(0, labels[1:] != labels[:-1]).cumsum() % 2
     runs = np.diff(np.flatnonzero(np.diff(kinds, prepend=-1, append=-1)))
@@ -99,6 +99,10 @@ def _choose_columns(split: Split[Sample], data: Dataset, raw: bool) -> Columns:
     spec, candidates = split.table.problem.spec, split.candidates
     withheld = data.sensitive if spec.group_blind or spec.optimizer == "threshold" else {}
     allowed, ids = as_tuple(spec.allow), data.unit_columns()
+    if split.table.log and isinstance(data.X, pd.DataFrame):
+        named = tuple(data.X.columns)
+        if {*named} <= {*withheld, *as_tuple(spec.drop), *ids}:  # A policy may treat all alike.
+            return Columns(named, (), framed=True)
     columns = choose_columns(data.X, withheld, candidates, as_tuple(spec.drop), ids)
     if absent := [name for name in allowed if name not in columns.names]:
         fix = choices(str(absent[0]), columns.names)
@@ -163,20 +167,21 @@ def _check_units_are_whole(units: Array, tested: Array | None) -> None:
         )
 
 
-def _check_target_is_not_a_feature(X: Any, y: "pd.Series[Any]") -> None:
-    named = isinstance(X, pd.DataFrame) and isinstance(y.name, str) and y.name in X
-    if named and X[y.name].equals(y):
-        raise Code.BAD_VALUE(
-            f"`X` holds the target column {y.name!r}, so the model would learn to copy it. Pass "
-            f"X.drop(columns={y.name!r})."
-        )
+def _check_target_is_not_a_feature(X: Any, y: Any) -> None:
+    for name, column in y.items() if isinstance(y, pd.DataFrame) else [(y.name, y)]:
+        named = isinstance(X, pd.DataFrame) and isinstance(name, str) and name in X
+        if named and X[name].equals(column):
+            raise Code.BAD_VALUE(
+                f"`X` holds the target column {name!r}, so the model would learn to copy it. Pass "
+                f"X.drop(columns={name!r})."
+            )
 
 
 def warn_of_copies(training: Sample) -> None:
     """Point out a column of a file that is the target under another name."""
     some = training.labelled.take(slice(_COMPARED))
     codes = pd.factorize(some.y)[0]
-    if len(codes) < _TELLING or len(codes) - np.bincount(codes).max() < _TELLING / 2:
+    if some.log or len(codes) < _TELLING or len(codes) - np.bincount(codes).max() < _TELLING / 2:
         return
     for name, column in some.X.items():
         recodes = codes.max() < len(codes) / 2 and (column.factorize()[0] == codes).all()

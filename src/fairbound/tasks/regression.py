@@ -69,10 +69,10 @@ class Regression(Task):
         return [np.array([end, end]) for end in ends]
 
 
-def check_range(y_range: Any) -> Limits:
+def check_range(y_range: Any, name: str = "y_range") -> Limits:
     if y_range is None:
         return -math.inf, math.inf
     ends = [as_number(end) for end in np.ravel(y_range)]
     if len(ends) != 2 or not -MAX_END <= ends[0] < ends[1] <= MAX_END:
-        raise bad_setting("y_range", f"two numbers, low and high, within {MAX_END:g} of 0", y_range)
+        raise bad_setting(name, f"two numbers, low and high, within {MAX_END:g} of 0", y_range)
     return ends[0], ends[1]

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.evidence import Rows, Seed
+from fairbound.core.returns import Log
 from fairbound.core.tree import RowSet
 from fairbound.core.types import Array
 from fairbound.data.coding import code_profiles
@@ -35,6 +36,7 @@ class Sample:
     whole: Any  # Every column, if the user's own measures are to read them.
     columns: Columns | None = None  # Those of `X` that the estimator gets, if not all.
     units: Array | None = None
+    log: Log | None = None
 
     def features(self, positions: Array | slice) -> Any:
         X = take(self.X, positions)
@@ -44,7 +46,9 @@ class Sample:
         whole = None if self.whole is None else take(self.whole, positions)
         units = None if self.units is None else self.units[positions]
         X, rows = self.features(positions), self.rows.take(positions)
-        return Sample(self.problem, X, rows, whole, units=units)
+        return Sample(
+            self.problem, X, rows, whole, units=units, log=self.log and self.log.take(positions)
+        )
 
     @cached_property
     def firsts(self) -> Array | slice:
@@ -134,7 +138,8 @@ def make_sample(
     )
     # The table's fingerprint depends on the safety rows, so rows to train on get the seed alone.
     rows = Rows(codes, labels, task, Seed(spec.seed, "0"), known=known if unlabelled else None)
-    return Sample(problem, data.X, rows, data.X if task.measures else None)
+    log = task.log(data.y, labels, approximate=not spec.bound.distribution_free)
+    return Sample(problem, data.X, rows, data.X if task.measures else None, log=log)
 
 
 def _checked(name: str, measure: Measure, y: Array, X: Any, predictions: Array) -> Array:

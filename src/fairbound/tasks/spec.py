@@ -11,19 +11,20 @@ import numpy as np
 from fairbound.checks import as_tuple, bad_setting, check_choice, check_share, check_whole
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.bounds.registry import INEQUALITIES
-from fairbound.core.tree import Rate
+from fairbound.core.tree import Loss, Rate
 from fairbound.core.types import Limits
 from fairbound.errors import Code
 from fairbound.language.measures import MEASURES, Measure, check_measures
 from fairbound.language.parser import parse
 from fairbound.language.syntax import Reference, Statement, error_at
 from fairbound.tasks.classification import Classification
+from fairbound.tasks.policy import Policy
 from fairbound.tasks.regression import Regression, check_range
 from fairbound.tasks.task import Task
 from fairbound.words import listing
 
 MAX_CONSTRAINTS = 1000
-TASKS: dict[str, type[Task]] = {task.kind: task for task in (Classification, Regression)}
+TASKS: dict[str, type[Task]] = {task.kind: task for task in (Classification, Regression, Policy)}
 
 
 class Strategy(NamedTuple):
@@ -44,8 +45,8 @@ STRATEGIES = {
 class Spec:
     """The settings that `SeldonianClassifier`, `SeldonianRegressor` and `audit` describe.
 
-    Making one checks them. `task` is "classification" or "regression": by default, the one that the
-    measures are for.
+    Making one checks them. `task` is "classification" or "regression", by default the one that the
+    measures are for; or "policy", for those of `SeldonianPolicy`, which a `reward_range` implies.
 
     Examples
     --------
@@ -61,6 +62,9 @@ class Spec:
     pos_label: Any = None
     y_range: Limits | None = None
     randomized: bool = False
+    reward_range: Any = None
+    discount: float = 1.0
+    horizon: int | None = None
     inequality: str = "auto"
     safety_test: str = "joint"
     strategy: str = "sequence"
@@ -138,16 +142,17 @@ class Spec:
         """The task, before it has seen any labels."""
         names = {r.name for statement in self.everything for r in statement.references()}
         types = {type(MEASURES[name]) for name in names & MEASURES.keys()}
-        kinds = [kind for kind, task in TASKS.items() if types == {task.measure_type}]
-        implied = "classification" if self.y_range is None else "regression"
-        task = TASKS[self.task or next(iter(kinds), implied)]
+        numbers = types == {Loss} or (self.y_range is not None and types != {Rate})
+        implied = "regression" if numbers else "classification"
+        task = TASKS[self.task or (implied if self.reward_range is None else "policy")]
         for name in task.excludes:
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 fix = f"Leave it out, or use other measures, such as {task.other_measures}."
                 message = f"`{name}` is not for {task.kind}. {fix}"
                 raise Code.CONFLICTING_SETTINGS(message)
         own = {name: m for name, m in check_measures(self.measures).items() if name in names}
-        given = {"pos_label": self.pos_label, "randomized": bool(self.randomized)}
+        given = {name: getattr(self, name) for name in task.settings}
+        given["randomized"] = bool(given.get("randomized", True))
         return task(limits=check_range(self.y_range), measures=own, **given)
 
     def label_readers(self) -> Iterator[tuple[Statement, Reference]]:

@@ -10,10 +10,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from fairbound.core.returns import Log
 from fairbound.core.types import Array
 from fairbound.language.groups import Profiles
 from fairbound.language.resolve import Target
 from fairbound.language.syntax import Statement
+
+_DRAWN = "drawn from the population that the model will meet."
+_ROWS = f"One row per person, none oversampled, {_DRAWN}"
+_UNITS = (
+    f"The units are {_DRAWN} Rates are per unit: each counts once, through one of its rows picked "
+    "at random, however many it has."
+)
 
 
 class Observed(NamedTuple):
@@ -39,6 +47,7 @@ class Task(Target, ABC):
     excludes: ClassVar[tuple[str, ...]]  # Settings that have no meaning here.
     other_measures: ClassVar[str]  # What to use with those.
     reads_numbers: ClassVar[bool]  # Whether a file's target is read as numbers, or as written.
+    settings: ClassVar[tuple[str, ...]] = ("pos_label", "randomized")  # Fields that `Spec` fills.
     spread: ClassVar[float]  # A typical standard deviation, as a share of a term's range.
 
     @abstractmethod
@@ -84,6 +93,18 @@ class Task(Target, ABC):
     def settled(self, profiles: Profiles, statements: Sequence[Statement]) -> Self:
         """The task with whatever the constraints leave open filled in."""
         return self
+
+    def log(self, y: Any, codes: Array, *, approximate: bool) -> Log | None:
+        """What a table of logged decisions holds beside the actions."""
+        return None
+
+    def identifying(self, y: Any, codes: Array) -> Array:
+        """What the table's fingerprint takes from the target."""
+        return codes
+
+    def sampling(self, units: bool) -> str:
+        """How the rows must have been drawn."""
+        return _UNITS if units else _ROWS
 
     def assumptions(self) -> Iterator[str]:
         yield from ()

@@ -18,7 +18,8 @@ class _MeanPlusWidth(Inequality):
 
     def _upper(self, values: Floats, delta: float, limits: Limits, counts: Counts) -> float:
         bottom, top = limits
-        n, mean, std = moments(values, counts)
+        # The theorems need both limits, and raising a value only makes passing harder.
+        n, mean, std = moments(values.clip(bottom) if self.distribution_free else values, counts)
         width = float(self._margin(*np.array([std, n, top - mean, top - bottom, delta])))
         return mean + width + SLACK * abs(width) + _ROUNDING * abs(mean)
 

@@ -71,7 +71,7 @@ class Gaffke(Inequality):
         verdict = _verdict_from_moments(
             mean=total(weights, counts) + 1,
             std=math.sqrt(squares + 1),
-            largest=max(1.0, (limit - bottom) / room),
+            largest=max(1.0, -float(weights.min())),
             delta=delta,
         )
         if verdict is not None:

@@ -20,8 +20,9 @@ SLACK = 1e-9
 class Inequality(ABC):
     """A way to bound the common mean of independent values from one side.
 
-    The methods check nothing. The caller must ensure that the values lie within the limits,
-    that the limits were fixed without seeing them, and that their order is random.
+    The methods check nothing. The caller must ensure that no value is over the top limit, nor their
+    mean under the bottom one, that both were fixed without seeing them, and that their order is
+    random.
     """
 
     name: ClassVar[str]  # The key that selects it.

@@ -1,0 +1,172 @@
+"""Propose policies, from the surest mixture with the logging policy to the greedy one."""
+
+from dataclasses import replace
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+
+from fairbound.core.bounds.registry import INEQUALITIES
+from fairbound.core.evidence import Evidence, Outputs
+from fairbound.core.returns import Log, worth
+from fairbound.core.tree import Return
+from fairbound.core.types import Array
+from fairbound.models.policies import PolicyRule
+from fairbound.search.interface import Candidate, Goal, Proposal
+from fairbound.search.margins import MarginPredictor, Moments, observed_moments
+from fairbound.search.rewards import has_few_states, learn_rewards
+from fairbound.search.sequence import pick
+from fairbound.tasks.sample import Sample
+
+_FOLDS, _LOOSE = 3, 3
+_MOST_STEPS, _MOST_SOLVED = 60_000, 4000  # On which policies are judged; and are fitted to limits.
+_SHARPNESS = 100.0  # The log odds that the greedy policy gives to the best action's typical gain.
+_LEANINGS = ((1.0, 0.002), (0.08, 0.03), (0.02, 0.03))  # Shares of that; and `PolicyRule.rare`.
+_SLACKS = (0.0, 0.5, 1.0, 2.0, 4.0)  # Margins that a policy leaves under each limit.
+_SHARES = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
+
+
+class PolicyFamily:
+    """Policies are judged on candidate episodes, each read by models that never saw it."""
+
+    def __init__(self, estimator: Any, training: Sample, *, tabular: bool) -> None:
+        assert training.log is not None and training.problem.objective is not None
+        self.estimator, self.problem = estimator, training.problem
+        self.objective, starts = (
+            training.problem.objective,
+            np.arange(len(training.y))[training.firsts],
+        )
+        steps, log = training.take(order := training.log.whole(starts)), training.log.take(order)
+        tabular = not steps.X.shape[1] or (tabular and has_few_states(steps))
+        inner = None if tabular else estimator
+        self.reader = learn_rewards(inner, steps)
+        episodes = np.cumsum(log.steps == 0) - 1
+        judged = steps.take(some := np.flatnonzero(episodes <= episodes[:_MOST_STEPS][-1]))
+        self.reading, self.log = self.reader.read(judged.X), log.take(some)
+        for held in (episodes % _FOLDS == fold for fold in range(_FOLDS * (len(starts) > _FOLDS))):
+            reader = learn_rewards(inner, steps.take(np.flatnonzero(~held)))
+            held = np.flatnonzero(held[: len(self.reading)])
+            self.reading[held] = reader.read(judged.features(held))
+        self.rows = judged.rows.take(np.flatnonzero(self.log.steps == 0))
+
+        self.groups = [] if self.problem.spec.group_blind else self.problem.groups
+        shape = 1 + len(self.groups), 1 + len(self.log.ranges), len(training.classes)
+        self.logging = PolicyRule(np.zeros(shape), 0.0, 0.0)
+        self.parts = self.logging.parts(self.reading)
+        chances, _, returns = self.parts
+        gain = returns[:, 0].max(axis=1) - (chances * returns[:, 0]).sum(axis=1)
+        self.gain = max(float(gain.mean()), 1e-4 * np.ptp(self.log.ranges[0]))
+        self._greedy = PolicyRule(np.zeros(shape), 1.0, _LEANINGS[0][1])
+        self._greedy.weights[0, 0] = _SHARPNESS / self.gain
+
+    def propose(self, goal: Goal) -> Proposal:
+        predictor, rules, found = goal.predictor, [], []
+        if not predictor.checks:
+            evidence = self._evidence(self._greedy, self._greedy.decide(self.reading))
+            best = Candidate(self._greedy, evidence.value(self.objective), np.inf)
+            return Proposal(self.reader, [best], self._greedy)
+        for leaning in self._leanings(goal):
+            leant = leaning.lean(*self.parts)[0]
+            for share in _SHARES:
+                rules.append(rule := replace(leaning, share=share))
+                evidence = self._evidence(rule, (1 - share) * self.parts[0] + share * leant)
+                found.append((evidence.value(self.objective), self._observed(predictor, evidence)))
+        objective = np.array([value for value, _ in found])
+        moments = Moments(*np.concatenate([seen for _, seen in found], axis=2))
+        z_score = predictor.joint(goal.predict(moments, self.rows.size).z_score)
+        order = pick(goal, z_score, objective, np.ones(len(rules), bool))
+        candidates = [Candidate(rules[i], objective[i], z_score[i]) for i in order]
+        return Proposal(self.reader, candidates, self._greedy, history=self._support)
+
+    def _support(self) -> str:
+        chances = self._greedy.decide(self.reading)[np.arange(len(self.reading)), self.log.actions]
+        return support(self.log, chances, "the greedy policy")
+
+    def _evidence(self, rule: PolicyRule, chances: Array) -> Evidence:
+        returns = self.log.returns(chances, rule.score(self.reading))
+        return Evidence(self.rows, Outputs(chances, own=returns))
+
+    def _observed(self, predictor: MarginPredictor, evidence: Evidence) -> Moments:
+        return observed_moments(evidence, predictor.terms, predictor.sides)
+
+    def _leanings(self, goal: Goal) -> list[PolicyRule]:
+        """The greedy policy, softer ones, and those that a model expects to keep the limits."""
+        predictor = goal.predictor
+        start = self._observed(predictor, self._evidence(self.logging, self.parts[0]))
+        effects = np.array(
+            [sum(w * self._effect(v) for v, w in t.weights) for t in predictor.terms]
+        )
+        found = [PolicyRule(self._greedy.weights * sharp, 1.0, rare) for sharp, rare in _LEANINGS]
+        half = replace(found[0], share=0.5)
+        middle = self._observed(predictor, self._evidence(half, half.decide(self.reading)))
+        prediction = goal.predict(middle, self.rows.size)
+        needed = predictor.required(prediction.z_score[:, 0])
+        margins = (prediction.margin + prediction.error)[needed, 0] + 1e-9
+        values = predictor.values(start.mean)[needed, 0] / margins
+        checks = predictor.slopes(start.mean)[1][needed]
+        costs = np.tensordot(checks / margins[:, None], effects, 1)
+        kept = (self._kept(rule, costs, values + slack) for rule in found[:2] for slack in _SLACKS)
+        return found + [rule for rule in kept if rule]
+
+    def _effect(self, variable: Any) -> Array:
+        """The weights under which a rule's score is what an action adds to a variable's mean."""
+        effect, log, group = np.zeros(self.logging.weights.shape), self.log, variable.rows.group
+        inside = group.mask[self.rows.profiles][np.cumsum(log.steps == 0) - 1]
+        place = 1 + self.groups.index(group) if group in self.groups else 0
+        if not isinstance(variable.measure, Return):
+            effect[place, -1] = variable.table(effect.shape[-1])[0][0]
+        elif variable.measure.new:
+            kind = variable.measure.kind
+            effect[place, kind] = 1.0
+            if log.horizon == 1:  # A group may gain more from an action than the columns show.
+                missed = (
+                    log.rewards[:, kind] - self.parts[2][np.arange(len(inside)), kind, log.actions]
+                )
+                sums, rows = (
+                    np.bincount(log.actions, w, effect.shape[-1]) for w in (missed * inside, inside)
+                )
+                effect[place, -1] = sums / (rows + 5) * bool(group.conditions)
+        return effect / max(inside.mean(), 1e-9) if place else effect
+
+    def _kept(self, rule: PolicyRule, costs: Array, values: Array) -> PolicyRule | None:
+        """The rule with a price on each check, to bring its value to 0; None if it needs none."""
+        logging, groups, returns = (part[:_MOST_SOLVED] for part in self.parts)
+        steps = self.log.steps[:_MOST_SOLVED]
+        mass = self.log.discount**steps / np.count_nonzero(steps == 0)
+
+        def cost(chances: Array) -> Array:
+            totals = np.tensordot(groups * mass[:, None], returns * chances[:, None], (0, 0))
+            return np.asarray(np.tensordot(costs, totals, 3))
+
+        def priced(prices: Array) -> PolicyRule:
+            return replace(rule, weights=rule.weights - np.tensordot(prices, costs, 1))
+
+        def dual(prices: Array) -> tuple[float, Array]:
+            chances, gained = priced(prices).lean(logging, groups, returns)
+            return mass @ gained + prices @ room, room - cost(chances)
+
+        room, most = cost(logging) - values, 20 * np.abs(rule.weights).max() * self.gain
+        bounds, options = [(0, most)] * len(costs), {"maxiter": 30}
+        prices = minimize(dual, np.zeros(len(costs)), jac=True, bounds=bounds, options=options).x
+        return priced(prices) if prices.any() else None
+
+
+def support(log: Log, chances: Array, policy: str) -> str:
+    """How far a log can follow a policy, given the policy's chance of each logged action."""
+    limits, bound = tuple(log.ranges[0] * worth(log.horizon, log.discount)), INEQUALITIES["gaffke"]
+
+    def interval(share: float) -> Array:
+        mixed = share * chances + (1 - share) * log.propensities
+        most, least = log.returns(mixed)["0"][:, 2:].T
+        low = -bound.upper(-least, delta=0.05, limits=(-limits[1], -limits[0]))
+        return np.array([low, bound.upper(most, delta=0.05, limits=limits)])
+
+    widest, (low, high) = _LOOSE * np.ptp(interval(0.0)), np.sort(interval(1.0))
+    tried = list(takewhile(lambda share: np.ptp(interval(share)) <= widest, _SHARES))
+    return (
+        f"The log places the reward of {policy} between {low:.3g} and {high:.3g}. It supports a "
+        f"change {max(tried, default=0):.0%} of the way there from the logging policy, with an "
+        f"interval up to {_LOOSE} times as wide as that one's. To go further, log more decisions, "
+        "or take the policy's actions more often."
+    )
