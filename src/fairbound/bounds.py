@@ -1,7 +1,5 @@
 """Confidence intervals for a mean, and predictions of them for candidate selection."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -133,9 +131,18 @@ def _check(
     """Check the shared arguments. The delta returned is the share of one side."""
     check_choice("sides", sides, ("both", "lower", "upper"))
     method = INEQUALITIES[check_choice("inequality", inequality, INEQUALITIES)]
-    limits = _check_limits(limits, method)
+    try:
+        bottom, top = map(float, limits)
+    except (TypeError, ValueError):
+        bottom = top = np.nan
+    huge = any(_LARGEST < abs(end) < np.inf for end in (bottom, top))
+    if not bottom <= top or huge or 0 < top - bottom < _NARROWEST:
+        wanted = f"(lowest, highest), at most {_LARGEST} in size and at least {_NARROWEST} apart"
+        raise bad_setting("limits", f"{wanted}, so rescale any other values", limits)
+    if method.distribution_free and not np.isfinite(top - bottom):
+        raise bad_setting("limits", "finite, for any inequality but the approximate t-test", limits)
     share = check_share("delta", delta) / (2 if sides == "both" else 1)
-    return _check_values(values, limits), share, method, limits
+    return _check_values(values, (bottom, top)), share, method, (bottom, top)
 
 
 def _upper(methods: list[Inequality], values: Floats, delta: float, limits: Limits) -> float:
@@ -161,21 +168,6 @@ def _predict(
     margins = method.margin(std=std, n=sizes, room=rooms, span=top - bottom, delta=delta)
     low, high = np.clip(mean + margins.sum(axis=1) * [-1, 1], bottom, top).tolist()
     return bottom if sides == "upper" else low, top if sides == "lower" else high
-
-
-def _check_limits(limits: Limits, inequality: Inequality) -> Limits:
-    """Return the limits as floats, in order and finite where the inequality needs that."""
-    try:
-        bottom, top = map(float, limits)
-    except (TypeError, ValueError):
-        bottom = top = math.nan
-    huge = any(_LARGEST < abs(end) < math.inf for end in (bottom, top))
-    if not bottom <= top or huge or 0 < top - bottom < _NARROWEST:
-        wanted = f"(lowest, highest), at most {_LARGEST} in size and at least {_NARROWEST} apart"
-        raise bad_setting("limits", f"{wanted}, so rescale any other values", limits)
-    if inequality.distribution_free and not math.isfinite(top - bottom):
-        raise bad_setting("limits", "finite, for any inequality but the approximate t-test", limits)
-    return bottom, top
 
 
 def _check_values(values: ArrayLike, limits: Limits) -> Floats:

@@ -4,7 +4,7 @@ import shlex
 import pandas as pd
 import pytest
 
-from fairbound.cli.demo import borrowers
+from fairbound.cli.demo import borrowers, draw
 
 
 def test_the_plain_model_breaks_the_rule_and_the_certified_one_keeps_it(cli):
@@ -21,8 +21,8 @@ def test_the_plain_model_breaks_the_rule_and_the_certified_one_keeps_it(cli):
 
 def test_drawn_borrowers_follow_the_population():
     population = borrowers()
-    loans = population.draw(200_000, seed=1)
-    repaid = population.shares @ population.repays
-    income = population.shares @ population.kinds["income"]
+    loans = draw(population, 200_000, seed=1)
+    repaid = population.share @ population.repays
+    income = population.share @ population["income"]
     assert (loans["outcome"] == "repaid").mean() == pytest.approx(repaid, abs=0.004)
     assert loans["income"].mean() == pytest.approx(income, rel=0.003)

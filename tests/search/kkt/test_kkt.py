@@ -123,7 +123,7 @@ def test_gradients_match_finite_differences(name, classes, options):
     gradient = pull_back(tally.gradient(weights @ slopes)(chances))
 
     def value(theta):
-        return weights @ lagrangian.values(tally.sums(at(theta).chances)[None], 1.0)[:, 0]
+        return weights @ lagrangian.values(tally.sums(at(theta)[0])[None], 1.0)[:, 0]
 
     for direction in np.random.default_rng(0).normal(size=(5, *theta.shape)):
         slope = (value(theta + 1e-5 * direction) - value(theta - 1e-5 * direction)) / 2e-5
@@ -142,7 +142,7 @@ def test_the_predicted_bound_is_the_doubled_t_bound(name):
     for sign, own in ((1, chances[group == 1]), (-1, chances[group == 0])):
         rows = 1.5 * len(own)
         bound += sign * own.mean() + 2 * stats.t.ppf(0.975, rows - 1) * own.std() / rows**0.5
-    values = lagrangian.values(tally.sums(surface.on(tally.rows)(theta).chances)[None])
+    values = lagrangian.values(tally.sums(surface.on(tally.rows)(theta)[0])[None])
     assert values[:, 0] == pytest.approx([np.abs(chances - training.y).mean(), bound])
 
 
@@ -158,7 +158,7 @@ def test_with_many_groups_the_worst_pair_gives_every_slope(monkeypatch):
         Goal.of(split.table.problem, len(split.safety)),
     )
     tally = Tally(Cells(split.training, goal.predictor), surface.kinds, randomized=True)
-    sums = tally.sums(surface.on(tally.rows)(surface.theta(surface.fitted)).chances)
+    sums = tally.sums(surface.on(tally.rows)(surface.theta(surface.fitted))[0])
     lagrangian = Lagrangian(tally, goal)
     assert len(lagrangian._worth_moving(sums, 1.0)) < len(tally.varying) / 2
     slopes = lagrangian.linearize(sums, 1.0)[1]
@@ -252,6 +252,19 @@ def test_one_candidate_is_the_best_iterate_predicted_to_pass():
     assert history.objective[history.kept] == [history.objective[passing].min()]
     assert isinstance(model.reader_, LeafReader)
     assert isinstance(model.rule_, LeafRule)
+
+
+@pytest.mark.parametrize("name", ["tree", "logistic"])
+def test_one_candidate_passes_on_a_large_table_at_little_cost(name):
+    """The doubled margin alone leaves about one standard error, or less, so it often fails."""
+    settings = {"randomized": True, "strategy": "doubled", "optimizer": QUICK}
+    for seed in range(2, 8):
+        X, y, group = people(120_000, seed)
+        model = SeldonianClassifier(MODELS[name](), PARITY, **settings)
+        model.fit(X, y, sensitive_features={"g": group}, units=None)
+        accuracy, gap = truth(model)
+        assert accuracy > 0.75
+        assert model.certificate_.constraints[0].bound < 0.1475 and gap > 0.11
 
 
 def test_a_sequence_grows_bolder():

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,20 +9,11 @@ from fairbound.core.types import Array
 from fairbound.search.kkt.lagrangian import Lagrangian
 from fairbound.search.kkt.settings import KKT
 from fairbound.search.kkt.surfaces import Point
-from fairbound.search.kkt.tally import Tally
 
 # Theta travels this far before the bounds are linearized again: five steps of the default size.
 _TRUSTED = 0.025
 _MOST_STORED = 20_000_000  # Past this many numbers, only evenly spaced iterates are stored.
 _EPSILON = 1e-10
-
-
-class Iterates(NamedTuple):
-    """Every iterate's sums and multipliers, and theta for those that were stored."""
-
-    sums: Array
-    multipliers: Array
-    thetas: dict[int, Array]
 
 
 class Adam:
@@ -45,16 +35,13 @@ class Adam:
 
 
 def descend(
-    theta: Array,
-    multipliers: Array,
-    *,
-    at: Callable[[Array], Point],
-    tally: Tally,
-    lagrangian: Lagrangian,
-    levels: Array,
-    settings: KKT,
-) -> Iterates:
-    """Visit one iterate for each of `levels`, the standard errors by which it aims to pass."""
+    theta: Array, at: Callable[[Array], Point], lagrangian: Lagrangian, levels: Array, settings: KKT
+) -> tuple[Array, Array, dict[int, Array]]:
+    """Visit one iterate for each of `levels`, the standard errors by which it aims to pass.
+
+    Gives every iterate's sums and multipliers, and theta for those that were stored.
+    """
+    tally, multipliers = lagrangian.tally, settings._first_multipliers(len(lagrangian.plans))
     down, up = Adam(settings.step, settings.betas), Adam(settings.multiplier_step, settings.betas)
     period = min(max(round(_TRUSTED / settings.step), 1), 5)
     stride = math.ceil(len(levels) * theta.size / _MOST_STORED)
@@ -72,4 +59,4 @@ def descend(
             bounds = values[1:].clip(-1, 1)
         theta = theta - down.step(pull_back(gradient(chances)))
         multipliers = np.maximum(multipliers + up.step(bounds), 0.0)
-    return Iterates(np.array(all_sums), np.array(all_multipliers), thetas)
+    return np.array(all_sums), np.array(all_multipliers), thetas

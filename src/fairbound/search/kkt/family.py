@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.linear_model import LogisticRegression
 
+from fairbound.checks import check_choice
 from fairbound.core.types import Array
 from fairbound.core.walk import Reader
 from fairbound.errors import Code
@@ -29,15 +30,17 @@ from fairbound.tasks.sample import Sample
 _MOST_VISITED = 50_000  # Rows that each step visits. One tree is counted, and has no limit.
 # For a sequence: the standard errors to pass by, at some shares of the way through the descent.
 _SCHEDULE = (0.0, 0.6, 1.0), (2.5, 2.5, -1.0)
+# On many rows the second margin all but vanishes, beside the error of the rows that are visited and
+# the luck of the best iterate. So from these numbers of safety rows, a single candidate aims to
+# pass by these standard errors too, which then costs little. Under them the method is as published.
+_SPARE = (30_000, 60_000), (0.0, 2.5)
 
 
 def check_tunable(estimator: Any) -> None:
     """Raise unless the estimator ends in a model whose leaves or weights can be tuned."""
     final = unwrap(estimator)[1]
     if hasattr(final, "__sklearn_tags__") and is_regressor(final):
-        raise Code.CONFLICTING_SETTINGS(
-            "`optimizer='kkt'` is for classification. For regression use 'auto'."
-        )
+        raise Code.CONFLICTING_SETTINGS("`optimizer='kkt'` is for classification. Use 'auto'.")
     if declares_directions(estimator):
         raise Code.CONFLICTING_SETTINGS(
             "`optimizer='kkt'` moves leaves freely, and would break the estimator's monotone "
@@ -51,10 +54,8 @@ def check_tunable(estimator: Any) -> None:
             "GradientBoostingClassifier, LightGBM's or XGBoost's plain boosted trees or "
             "LogisticRegression; or `optimizer='auto'`, which takes any classifier."
         )
-    if model is not None and model.leaf_scale not in ("probability", "logit"):
-        raise Code.BAD_SETTING(
-            f"leaf_scale must be 'probability' or 'logit'; got {model.leaf_scale!r}."
-        )
+    if model is not None:
+        check_choice("leaf_scale", model.leaf_scale, ("probability", "logit"))
 
 
 class KKTFamily:
@@ -84,47 +85,34 @@ class KKTFamily:
         surface, settings, plans = self.surface, self._settings, goal.predictor.plans
         cells = Cells(self._training, goal.predictor)
         tally = Tally(cells, surface.kinds, randomized=goal.randomized)
-        lagrangian = Lagrangian(tally, goal)
+        lagrangian, rows = Lagrangian(tally, goal), cells.rows
         start = settings._first_values(surface.fitted, probabilities=surface.probabilities)
-        progress = np.linspace(0, 1, settings.iterations + 1)
-        path = descend(
-            surface.theta(start),
-            settings._first_multipliers(len(plans)),
-            at=surface.on(tally.rows),
-            tally=tally,
-            lagrangian=lagrangian,
-            levels=np.interp(progress, *_SCHEDULE) * (goal.strategy.sequential),
-            settings=settings,
-        )
-        values = lagrangian.values(path.sums)
-        objective, bounds = values[0], values[1:].T
-        stored = np.isin(np.arange(len(objective)), list(path.thetas))
-        varied = stored & ~cells.is_constant(path.sums)
-        walks = _keep(
-            goal, tally, path.sums, objective, varied if plans and varied.any() else stored
-        )
+        spare, at = np.interp(goal.safety_size, *_SPARE), surface.on(tally.rows)
+        schedule = _SCHEDULE if goal.strategy.sequential else ((0.0,), (spare,))
+        levels = np.interp(np.linspace(0, 1, settings.iterations + 1), *schedule)
+        sums, multipliers, thetas = descend(surface.theta(start), at, lagrangian, levels, settings)
+        values, moments = lagrangian.values(sums), tally.moments(sums)
+        objective, stored = values[0], np.isin(np.arange(len(sums)), list(thetas))
+        varied = stored & ~cells.is_constant(sums)
+        allowed = varied if plans and varied.any() else stored
+        if goal.strategy.sequential or not goal.predictor.checks:
+            walks = plan_walks(goal, moments, rows, objective, lambda _: allowed, cells.fallback)
+        else:  # The best iterate that is predicted to pass, or else the closest.
+            z_score = goal.predictor.lowest(goal.predict(moments, rows).z_score)
+            passing = allowed & (z_score >= min(spare, z_score[allowed].max()))
+            best = int(np.where(passing, objective, np.inf).argmin())
+            walks = Walks([best], z_score[[best]])
 
         errors = 1 - np.eye(cells.classes)
         costs = None if goal.randomized else errors + untied(errors)
         candidates = [
-            Candidate(surface.rule(surface.values(path.thetas[i]), costs), objective[i], z_score)
+            Candidate(surface.rule(surface.values(thetas[i]), costs), objective[i], z_score)
             for i, z_score in zip(walks.order, walks.z_score, strict=True)
         ]
         texts = tuple(plan.constraint.text for plan in plans)
-        history = History(objective, bounds, path.multipliers, np.array(walks.order), texts)
+        history = History(objective, values[1:].T, multipliers, np.array(walks.order), texts)
         plain = surface.rule(surface.fitted, _plain_costs(cells))
         return Proposal(self.reader, candidates, plain, walks.back, walks.window, history)
-
-
-def _keep(goal: Goal, tally: Tally, sums: Array, objective: Array, allowed: Array) -> Walks:
-    """A sequence, or else the best iterate that is predicted to pass, or else the closest."""
-    cells, moments = tally.cells, tally.moments(sums)
-    if goal.strategy.sequential or not goal.predictor.checks:
-        return plan_walks(goal, moments, cells.rows, objective, lambda _: allowed, cells.fallback)
-    z_score = goal.predictor.lowest(goal.predict(moments, cells.rows).z_score)
-    passing = allowed & (z_score >= min(0.0, z_score[allowed].max()))
-    best = int(np.where(passing, objective, np.inf).argmin())
-    return Walks([best], z_score[[best]])
 
 
 def _plain_costs(cells: Cells) -> Array:

@@ -21,7 +21,8 @@ class Lagrangian:
     """Row 0 of each result is the objective, and the others are bounds minus their limits."""
 
     def __init__(self, tally: Tally, goal: Goal) -> None:
-        self._tally, self._goal, self._rows = tally, goal, tally.cells.rows
+        self.tally, self._goal, self._rows = tally, goal, tally.cells.rows
+        self.plans = goal.predictor.plans
         self._position = {check: i for i, check in enumerate(goal.predictor.checks)}
 
     def values(self, sums: Array, level: float = 0.0) -> Array:
@@ -30,7 +31,7 @@ class Lagrangian:
         if len(sums) > step:
             blocks = np.split(sums, range(step, len(sums), step))
             return np.hstack([self.values(block, level) for block in blocks])
-        moments = self._tally.moments(sums)
+        moments = self.tally.moments(sums)
         rows = [predictor.objective_values(moments.mean)]
         if predictor.checks:
             bounds = self._check_bounds(moments, level)
@@ -52,10 +53,10 @@ class Lagrangian:
 
     def _worth_moving(self, sums: Array, level: float) -> Array:
         """The sums that may have a slope. Among many groups, only those of the worst pair do."""
-        predictor, varying = self._goal.predictor, self._tally.varying
+        predictor, varying = self._goal.predictor, self.tally.varying
         if len(predictor.checks) <= _FEW_CHECKS:
             return varying
-        bounds = self._check_bounds(self._tally.moments(sums[None]), level)[:, 0]
+        bounds = self._check_bounds(self.tally.moments(sums[None]), level)[:, 0]
         sets = {variable.rows for variable in variables(predictor.objective)}
         for plan in predictor.plans:
             check = predictor.checks[np.abs(bounds - self._bound(plan.formula, bounds)).argmin()]

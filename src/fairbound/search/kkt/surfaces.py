@@ -5,7 +5,7 @@ the same numbers in the model's own units, as users and rules see them.
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -20,13 +20,8 @@ from fairbound.models.tuned import Leaves, TunedRule, Weights, every_class, squa
 
 _PURITY = 0.1  # Shared among the classes, so that the default steps can turn a pure leaf round.
 _ABSENT = -30.0  # The log odds of a class that the estimator never saw.
-
-
-class Point(NamedTuple):
-    """Each row's chances, and the chain rule from a gradient in those to one in theta."""
-
-    chances: Array
-    pull_back: Callable[[Array], Array]
+# Each row's chances, and the chain rule from a gradient in those to one in theta.
+Point = tuple[Array, Callable[[Array], Array]]
 
 
 def _through_squash(chances: Array, gradient: Array) -> Array:
@@ -57,11 +52,8 @@ class LeafSurface:
         tables = [_as_columns(v, known, classes, logit=logit) for v in model.leaf_values()]
         sizes, nodes = np.array([len(table) for table in tables]), np.concatenate(tables)
         self._starts, self._is_leaf = sizes.cumsum() - sizes, np.isfinite(nodes).all(axis=1)
-        if not (
-            reading.shape[1:] == sizes.shape
-            and ((reading >= 0) & (reading < sizes)).all()
-            and self._is_leaf[reading + self._starts].all()
-        ):
+        fits = reading.shape[1:] == sizes.shape and ((reading >= 0) & (reading < sizes)).all()
+        if not (fits and self._is_leaf[reading + self._starts].all()):
             raise Code.BAD_ESTIMATOR(
                 f"leaf_indices must give a column for each of the {len(sizes)} tree(s), holding "
                 f"positions of leaves in leaf_values; got shape {reading.shape}, with indices "
@@ -92,21 +84,18 @@ class LeafSurface:
 
         def forest(theta: Array) -> Point:
             chances = squash(theta)
-            return Point(mean @ chances, lambda slope: _through_squash(chances, spread @ slope))
+            return mean @ chances, lambda slope: _through_squash(chances, spread @ slope)
 
         def boosted(theta: Array) -> Point:
             chances = squash(mean @ theta)
-            return Point(chances, lambda slope: spread @ _through_squash(chances, slope))
+            return chances, lambda slope: spread @ _through_squash(chances, slope)
 
         return forest if self.probabilities else boosted
 
     def rule(self, values: Array, costs: Array | None) -> Rule:
-        return TunedRule(Leaves(self._by_node(values), self._starts, not self.probabilities), costs)
-
-    def _by_node(self, values: Array) -> Array:
         table = np.full((len(self._is_leaf), values.shape[1]), np.nan)
         table[self._is_leaf] = values
-        return table
+        return TunedRule(Leaves(table, self._starts, not self.probabilities), costs)
 
 
 class TreeSurface(LeafSurface):
@@ -158,7 +147,7 @@ class WeightSurface:
                 centred = features.T @ slope - np.outer(self._centre, total)
                 return np.vstack([total, centred / self._scale])
 
-            return Point(chances, pull_back)
+            return chances, pull_back
 
         return point
 
