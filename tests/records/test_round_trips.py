@@ -26,6 +26,8 @@ from fairbound import KKT, MODELS, Measure, NoSolutionFound, SeldonianRegressor
 from fairbound.estimators import named_model
 from fairbound.estimators.verification import verify
 from fairbound.models.encoding import TableEncoder
+from fairbound.models.portable.programs import Program
+from fairbound.models.readers import LeavesReader, ModelReader
 from fairbound.records.files.registry import CLASSES
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -219,13 +221,20 @@ def test_every_rule_and_reader_has_a_name():
         kind
         for module in modules
         if module.name.startswith(("fairbound.models", "fairbound.search"))
+        and not module.name.endswith("labelled")  # It needs XGBoost.
         for kind in vars(importlib.import_module(module.name)).values()
         if isinstance(kind, type)
         and kind.__module__ == module.name
         and any(hasattr(kind, method) for method in ("decide", "read", "output_range"))
         and not getattr(kind, "_is_protocol", False)
+        and kind not in (ModelReader, LeavesReader, Program)
     }
     assert len(found) >= 10
-    assert not found - set(CLASSES.values()), "Add these to records/files/registry.py."
+    named = {
+        pkgutil.resolve_name(f"fairbound.{path}")
+        for path in CLASSES.values()
+        if "labelled" not in path
+    }
+    assert not found - named, "Add these to records/files/registry.py."
     assert all(map(dataclasses.is_dataclass, found))
     assert len(set(CLASSES.values())) == len(CLASSES)

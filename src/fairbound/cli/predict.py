@@ -48,7 +48,7 @@ def predict(
             f"Predictions are written as CSV, so --out cannot end in {out.suffix}."
         )
     with step("Reading the model and the table"):
-        model = fairbound.load(path)
+        model = fairbound.load(path, light=True)
         if model.certificate_.constraints and not model.certificate_.passed:
             note(f"The model in {path} was not certified, so it makes no predictions.")
             return 1

@@ -1,7 +1,7 @@
 """What the classifier and the regressor share: search, test, and keep what passed."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,12 +15,11 @@ from sklearn.utils.validation import check_is_fitted
 import fairbound.estimators.explaining as explaining
 from fairbound.checks import bad_setting
 from fairbound.core.split import Split
-from fairbound.core.types import Array
-from fairbound.core.walk import Rule, apply_rule
 from fairbound.data.dataset import CHECK, Dataset
-from fairbound.data.frames import as_features, row_count, take
 from fairbound.errors import Code
 from fairbound.estimators.alternatives import compare
+from fairbound.estimators.fitted import Fitted
+from fairbound.models.boosters import with_interface
 from fairbound.models.guards import (
     check_estimator,
     check_reads_no_withheld,
@@ -29,10 +28,11 @@ from fairbound.models.guards import (
 )
 from fairbound.models.named import ready_model
 from fairbound.models.points import PointsReader, trim
+from fairbound.models.portable.converting import portable
+from fairbound.models.portable.model import Portable
 from fairbound.models.reasons import typical_values
 from fairbound.models.tree import Tree, has_tree
 from fairbound.models.wrapping import has_frozen_model, takes_raw_tables, unwrap
-from fairbound.records import format1
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify, untrained_certificate
 from fairbound.records.verifying import split_again
@@ -49,7 +49,6 @@ from fairbound.tasks.sample import Sample
 from fairbound.tasks.spec import Spec
 from fairbound.tasks.task import Task
 
-_BLOCK = 50_000  # Rows predicted at once, so that memory stays flat.
 _RETRIES = "The promise is for one attempt: k fits on the same rows promise only k times delta."
 _FROZEN = "The frozen estimator must never have seen these rows, or the certificate is void."
 
@@ -73,7 +72,7 @@ class Inspection(NamedTuple):
     cutoff: float | None
 
 
-class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """The steps of a Seldonian algorithm. Subclasses say what the task is."""
 
     _task: ClassVar[type[Task]]
@@ -86,6 +85,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         sensitive_features: Any = None,
         safety_rows: Any = None,
         units: Any = CHECK,
+        ledger: Any = None,
         **unsupported: Any,
     ) -> Self:
         """Train on the candidate rows, and test on the safety rows.
@@ -108,6 +108,8 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             Whose row each is, where a person has several. The units must be independent draws from
             the population, and each counts once. None makes each row a unit. So does "check", but
             it refuses a table that shows repeated people.
+        ledger : path, optional
+            A file in which to count the attempts on these rows. See `Certificate.recorded`.
         **unsupported
             Refused. Sample weights would change the population that the promise is about.
 
@@ -137,7 +139,10 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         proposal = family.propose(goal := Goal.of(split.table.problem, size))
         if problem.plans:
             check_reads_rows_alone(family.estimator, proposal.reader, split.training.X)
+        # Before the test, so that what is certified is what a file holds and `predict` runs.
+        proposal = proposal._replace(reader=portable(proposal.reader, split.training.X))
         rule, certificate = certify(split, proposal)
+        certificate = certificate.recorded(ledger)
         moved = tuple(i for i, c in enumerate(goal.predictor.checks) if c in proposal.back.checks)
         reader, [rule] = trim(proposal.reader, [rule])
         model = {"estimator_": family.estimator, "reader_": reader, "rule_": rule}
@@ -149,18 +154,18 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             split, data, certificate, model, history_=proposal.history, shares_=shares
         )
 
-    def forecast(self, X: Any, y: Any = None, **roles: Any) -> Forecast:
+    def forecast(self, X: Any, y: Any = None, *parts: Any, **roles: Any) -> Forecast:
         """Predict how `fit` would go, from the candidate rows alone, without spending the promise.
 
         That holds only while the split stays the same. The arguments are those of `fit`; pass the
         forecast's `safety_rows` on whenever the table's columns or rows change. Give `units` here
         too: adding them later changes the split.
         """
-        training, split = self._rehearsing(Dataset.of(X, y, **roles))
+        training, split = self._rehearsing(self._dataset(X, y, *parts, **roles))
         mask = np.bincount(split.candidates, minlength=split.table.problem.rows) == 0
         return make_forecast(training, self._learn, mask, len(split.safety))
 
-    def alternatives(self, X: Any, y: Any = None, **roles: Any) -> pd.DataFrame:
+    def alternatives(self, X: Any, y: Any = None, *parts: Any, **roles: Any) -> pd.DataFrame:
         """Compare other models and rules, from the candidate rows alone, as a forecast does.
 
         Returns
@@ -170,41 +175,29 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
             `disparity`, both out of sample; its `chance` to certify; and the `settings`, or the
             command line's `options`, that reproduce it.
         """
-        return compare(self, Dataset.of(X, y, **roles))
+        return compare(self, self._dataset(X, y, *parts, **roles))
 
-    def explain(self, X: Any, *, label: Any = None) -> pd.DataFrame:
-        """What each of the model's columns adds to each row's score, points included.
-
-        A row's parts sum to its `decision_function`, or its prediction before clipping, less one
-        constant. They are exact for an additive model, and otherwise sampled Shapley values. A
-        part is 0 for a typical value. With a `label`, a positive part favours that class.
-        """
-        self._certified()
-        return explaining.explain(self, X, label)
-
-    @property
-    def adjustments_(self) -> pd.DataFrame:
-        """The points that the rule adds to the estimator's score: `column`, `value`, `points`."""
-        self._certified()
-        return explaining.adjustments(self)
-
-    def check(self, X: Any, y: Any = None, **roles: Any) -> None:
+    def check(self, X: Any, y: Any = None, *parts: Any, **roles: Any) -> None:
         """Raise what `fit` would raise for these arguments, without training."""
-        self._split(Dataset.of(X, y, **roles))
+        self._split(self._dataset(X, y, *parts, **roles))
 
-    def inspect(self, X: Any = None, y: Any = None, **roles: Any) -> Inspection:
+    def inspect(self, X: Any = None, y: Any = None, *parts: Any, **roles: Any) -> Inspection:
         """What a report shows beyond the certificate. Proxies need the arguments of `fit`."""
         check_is_fitted(self, "certificate_")
         proxies = None
-        if any(part is not None for part in (X, y, *roles.values())):
-            split = split_again(self, self._spec(), Dataset.of(X, y, **roles))
+        if any(part is not None for part in (X, y, *parts, *roles.values())):
+            split = split_again(self, self._spec(), self._dataset(X, y, *parts, **roles))
             proxies = find_proxies(split.training.one_each, self.certificate_.columns_used)
         steps, final = unwrap(getattr(self, "estimator_", self._inner()))
         names = [type(step).__name__ for step in (*steps, final)]
+        names = list(final.steps) if isinstance(final, Portable) else names
         pointed = isinstance(getattr(self, "reader_", None), PointsReader)
         points = [self.adjustments_ if pointed else None, explaining.scorecard(self)]
         tree, cutoff = Tree(self) if has_tree(self) else None, getattr(self, "cutoff_", None)
         return Inspection(names, tree, proxies, points[0], points[1], cutoff)
+
+    def _dataset(self, X: Any, *parts: Any, **roles: Any) -> Dataset:
+        return Dataset.of(X, *parts, **roles)
 
     def _spec(self) -> Spec:
         if isinstance(self.constraints, Iterator):
@@ -218,7 +211,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         return Spec(task=self._task.kind, **settings)
 
     def _inner(self) -> Any:
-        own = self.estimator
+        own = with_interface(self.estimator, self._task.estimator_type)
         return ready_model(self._task.kind, "boosted", {}) if own is None else own
 
     def _split(self, data: Dataset, *, forecast: bool = False) -> Split[Sample]:
@@ -285,20 +278,10 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         return self
 
     def _certified(self) -> None:
-        check_is_fitted(self, "certificate_")
+        if not hasattr(self, "certificate_"):
+            check_is_fitted(self, "certificate_")
         if not self.certificate_.passed:
             raise NoSolutionFound(_why_not(self.certificate_))
-
-    def _apply(self, X: Any, method: Callable[[Rule, Array], Array] = apply_rule) -> Array:
-        """Call `method(rule, reading)` on the certified model's reading of X."""
-        self._certified()
-        X = self.columns_.select(as_features(X), owner=type(self).__name__)
-        schema = self.columns_.schema
-        X = schema.later(X) if schema else format1.features(self, X)
-        if (rows := row_count(X)) <= _BLOCK:
-            return method(self.rule_, self.reader_.read(X))
-        blocks = (take(X, slice(start, start + _BLOCK)) for start in range(0, rows, _BLOCK))
-        return np.concatenate([method(self.rule_, self.reader_.read(block)) for block in blocks])
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -306,7 +289,7 @@ class SeldonianEstimator(MetaEstimatorMixin, BaseEstimator):  # type: ignore[mis
         if self.estimator is None:
             tags.input_tags.allow_nan = tags.input_tags.string = True
         elif isinstance(self.estimator, BaseEstimator):
-            inner = get_tags(self.estimator).input_tags
+            inner = get_tags(self._inner()).input_tags
             tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
         return tags
 

@@ -3,20 +3,16 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 from sklearn.base import ClassifierMixin
 
-from fairbound.core.evidence import as_chances, draw_classes
-from fairbound.core.types import Array
-from fairbound.errors import Code
 from fairbound.estimators.base import SeldonianEstimator
-from fairbound.estimators.explaining import inner_rule
+from fairbound.estimators.fitted import FittedClassifier
 from fairbound.language.measures import Measure
 from fairbound.tasks.classification import Classification
 from fairbound.tasks.spec import Spec
 
 
-class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[misc]
+class SeldonianClassifier(FittedClassifier, ClassifierMixin, SeldonianEstimator):  # type: ignore[misc]
     """A classifier that is returned only if it is certified to meet its constraints.
 
     If the rows are independent draws from the population, the chance that `fit` returns a model
@@ -25,7 +21,8 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
     Parameters
     ----------
     estimator : classifier or Pipeline, optional
-        Any with the scikit-learn interface. The default is boosted trees that take a raw table.
+        Any with the scikit-learn interface, or a trained Booster of LightGBM or XGBoost. The
+        default is boosted trees that take a raw table.
     constraints : str or list of str, optional
         Such as ``"demographic_parity(sex) <= 0.1"``. None fits freely and promises nothing.
     delta : float or list of float
@@ -72,7 +69,7 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
 
     Examples
     --------
-    >>> import pandas as pd
+    >>> import numpy as np, pandas as pd
     >>> from sklearn.linear_model import LogisticRegression
     >>> rng = np.random.default_rng(0)
     >>> X = pd.DataFrame({"sex": rng.choice(["F", "M"], 5000), "score": rng.normal(size=5000)})
@@ -122,49 +119,3 @@ class SeldonianClassifier(ClassifierMixin, SeldonianEstimator):  # type: ignore[
         self.allow = allow
         self.measures = measures
         self.random_state = random_state
-
-    def predict(self, X: Any, *, random_state: np.random.Generator | None = None) -> Array:
-        """The certified decisions, in your own labels.
-
-        Parameters
-        ----------
-        X : DataFrame, array or sparse matrix
-            Withheld columns may be left out.
-        random_state : numpy.random.Generator, optional
-            For a randomized model. By default each call draws fresh randomness.
-
-        Raises
-        ------
-        NoSolutionFound
-            If the safety test failed.
-        """
-        if random_state is not None and not isinstance(random_state, np.random.Generator):
-            raise Code.BAD_SETTING(
-                f"`random_state` must be a numpy Generator that you keep; got {random_state!r}. "
-                "A fixed seed would give every call the same draw, which voids the certificate."
-            )
-        outputs = self._apply(X)
-        if outputs.ndim == 2:
-            outputs = draw_classes(outputs, np.random.default_rng(random_state))
-        return np.asarray(self.classes_.take(outputs))
-
-    def predict_proba(self, X: Any) -> Array:
-        """The chance that `predict` returns each class: 0 or 1 unless the model is randomized."""
-        return as_chances(self._apply(X), len(self.classes_))
-
-    @property
-    def cutoff_(self) -> float:
-        """With two classes, the `decision_function` above which the second is decided."""
-        self._certified()
-        if len(self.classes_) != 2:
-            raise AttributeError("Only a model with two classes has a cut-off.")
-        return float(getattr(inner_rule(self), "cutoff", 0.0))
-
-    def decision_function(self, X: Any) -> Array:
-        """The score behind each decision, which is not itself certified.
-
-        With two classes it is the log odds of ``classes_[1]`` plus the points, and is compared
-        with `cutoff_`. With more, there is one column for each class.
-        """
-        scores = self._apply(X, lambda rule, reading: rule.score(reading))
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores

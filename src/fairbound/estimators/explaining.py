@@ -10,10 +10,9 @@ from fairbound.core.types import Array
 from fairbound.data.frames import as_features
 from fairbound.errors import Code
 from fairbound.models.points import CutoffRule, PointsReader
+from fairbound.models.portable.model import Portable
 from fairbound.models.reasons import contributions
 from fairbound.models.rules import LinearRule, Shrunk
-from fairbound.models.scorecard import Scorecard
-from fairbound.models.wrapping import unwrap
 from fairbound.tasks.scores import find_label
 
 _MOST_COLUMNS = 2000
@@ -33,16 +32,18 @@ def adjustments(model: Any) -> pd.DataFrame:
 
 def scorecard(model: Any) -> pd.DataFrame | None:
     """A scorecard's own points and the adjustments in one table, whose sum is the score."""
-    steps, final = unwrap(getattr(model, "estimator_", None))
-    if steps or not isinstance(final, Scorecard) or final.table_.ndim > 1:
+    final = getattr(getattr(model, "reader_", None), "estimator", None)
+    if not isinstance(final, Portable) or not final.steps[0].startswith("Scorecard"):
+        return None
+    if final.table is None or final.table.ndim > 1:
         return None
     rule, slope, start = inner_rule(model), 1.0, 0.0
     if isinstance(rule, LinearRule):
         start, slope = rule.weights[:2]
     tables = getattr(model.reader_, "tables", None)
-    table = slope * final.table_[:, None] + (0.0 if tables is None else tables)
-    first = {"column": ["(everyone)"], "value": [""], "points": [start + slope * final.constant_]}
-    whole = pd.concat([pd.DataFrame(first), _table(model, final.basis_, table)], ignore_index=True)
+    table = slope * final.table[:, None] + (0.0 if tables is None else tables)
+    first = {"column": ["(everyone)"], "value": [""], "points": [start + slope * final.constant[0]]}
+    whole = pd.concat([pd.DataFrame(first), _table(model, final.basis, table)], ignore_index=True)
     return whole.round(2) if isinstance(rule, CutoffRule) else whole
 
 

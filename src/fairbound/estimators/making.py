@@ -37,9 +37,10 @@ def named_model(name: str, *, regression: bool = False, **settings: Any) -> Pipe
 
     Parameters
     ----------
-    name : {"boosted", "scorecard", "tree", "forest", "logistic", "linear"}
+    name : {"boosted", "scorecard", "tree", "forest", "logistic", "linear", "lightgbm", "xgboost"}
         Boosted trees on an additive model, points for bands, a tree of depth 5, 50 such trees, or
         a linear model, which is logistic regression for classes and ridge regression for numbers.
+        The last two are those libraries' own models, and need them installed.
     regression : bool
         Whether the target is a number.
     **settings

@@ -16,8 +16,7 @@ from fairbound.data.values.columns import Field
 from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.text import StrPath
 from fairbound.errors import Code, InputError
-from fairbound.records import format1
-from fairbound.records.verifying import Mismatch
+from fairbound.records.format1 import tables as format1
 from fairbound.tasks.recipe import Recipe
 from fairbound.words import listing
 
@@ -34,9 +33,10 @@ def read_for_predict(
     Further arguments are fields of `Dialect`. What a cell means carries over from the fit, and how
     that file was saved does not. Categories that the model does not know get a warning.
     """
-    recipe, columns, schema = _recipe(model), model.columns_, model.columns_.schema
-    dialect["missing"] = (*recipe.dialect.missing, *dialect.get("missing", ()))
-    meanings = {} if schema else {name: getattr(recipe.dialect, name) for name in _MEANINGS}
+    first = _recipe(model).dialect if hasattr(model, "recipe_") else Dialect()
+    columns, schema = model.columns_, model.columns_.schema
+    dialect["missing"] = (*first.missing, *dialect.get("missing", ()))
+    meanings = {} if schema else {name: getattr(first, name) for name in _MEANINGS}
     options: dict[str, Any] = {"metadata": metadata, "dialect": Dialect(**meanings | dialect)}
     if not columns.framed:
         return read_table(path, **options)
@@ -77,6 +77,8 @@ def read_for_verify(
 
     Raises `Mismatch` if the file lacks what the fit had.
     """
+    from fairbound.records.verifying import Mismatch
+
     recipe, names = _recipe(model), model.columns_.names
     options: dict[str, Any] = {"safety": safety, "split": split}
     if recipe.target is None:

@@ -5,14 +5,15 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
-from fairbound.core.types import Array, Limits
+from fairbound.core.types import Limits
 from fairbound.estimators.base import SeldonianEstimator
+from fairbound.estimators.fitted import FittedRegressor
 from fairbound.language.measures import Measure
 from fairbound.tasks.regression import Regression
 from fairbound.tasks.spec import Spec
 
 
-class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[misc]
+class SeldonianRegressor(FittedRegressor, RegressorMixin, SeldonianEstimator):  # type: ignore[misc]
     """A regressor that is returned only if it is certified to meet its constraints.
 
     The promise, the attributes and the other parameters are those of `SeldonianClassifier`.
@@ -80,13 +81,3 @@ class SeldonianRegressor(RegressorMixin, SeldonianEstimator):  # type: ignore[mi
         self.allow = allow
         self.measures = measures
         self.random_state = random_state
-
-    def predict(self, X: Any) -> Array:
-        """The certified predictions, within `y_range`.
-
-        Raises
-        ------
-        NoSolutionFound
-            If the safety test failed.
-        """
-        return self._apply(X)

@@ -4,13 +4,12 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from fairbound.data.dataset import Dataset
 from fairbound.records.certificate import Certificate
 from fairbound.records.verifying import Mismatch as Mismatch
 from fairbound.records.verifying import certify_again
 
 
-def verify(model: Any, X: Any, y: Any = None, **roles: Any) -> Certificate:
+def verify(model: Any, X: Any, y: Any = None, *parts: Any, **roles: Any) -> Certificate:
     """Redo the safety test of a model's rule, and compare the outcome with its certificate.
 
     Nothing is trained and no attempt is spent: it is the same test of the same rule on the same
@@ -20,7 +19,7 @@ def verify(model: Any, X: Any, y: Any = None, **roles: Any) -> Certificate:
     ----------
     model : SeldonianClassifier or SeldonianRegressor
         Fitted, or loaded from a file. It is left as it is.
-    X, y, **roles
+    X, y, *parts, **roles
         As they were given to `fit`.
 
     Returns
@@ -44,4 +43,4 @@ def verify(model: Any, X: Any, y: Any = None, **roles: Any) -> Certificate:
     True
     """
     check_is_fitted(model, "certificate_")
-    return certify_again(model, model._spec(), Dataset.of(X, y, **roles))
+    return certify_again(model, model._spec(), model._dataset(X, y, *parts, **roles))

@@ -16,7 +16,7 @@ from scipy import sparse
 from fairbound.core.types import Array
 from fairbound.data.frames import factorize, plain, take
 from fairbound.data.values.columns import FEWEST_ROWS
-from fairbound.models.encoding import as_floats, kind_of_numbers
+from fairbound.models.columns import as_floats, kind_of_numbers
 
 # How a column enters. Its levels are: a centre and a scale; the knots that straight lines join; the
 # least value of each band but the first; or the categories.
@@ -133,7 +133,9 @@ class Basis:
             if not points.any():
                 continue
             levels = self.levels[index] if self.levels else [0.0, 1.0]
-            shown = levels if shape == CATEGORIES else [_shown(v, shape.isupper()) for v in levels]
+            shown = (
+                levels if shape == CATEGORIES else [shown_level(v, shape.isupper()) for v in levels]
+            )
             if shape.lower() == LINE:
                 points[0] /= levels[1]
                 words = [f"for each {'day' if shape.isupper() else 1} above {shown[0]}"]
@@ -194,7 +196,7 @@ def _matrix(X: Any) -> Array:
     return np.asarray(X.toarray() if sparse.issparse(X) else X, float)
 
 
-def _shown(level: float, date: bool) -> str:
+def shown_level(level: float, date: bool) -> str:
     if not date:
         return f"{level:.15g}"
     return str(pd.Timestamp(round(level * 86_400), unit="s")).removesuffix(" 00:00:00")

@@ -6,8 +6,8 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
+from fairbound.models.basis import shown_level
 from fairbound.models.tracing import Feature
 
 _PRECISION = float(np.finfo(np.float32).eps)  # Trees compare in single precision.
@@ -37,7 +37,7 @@ class NodeTest:
         cutoff = self._cutoff()
         rising = self.feature.scale > 0
         below, above = ("<=", ">") if self.goes_left(cutoff) == rising else ("<", ">=")
-        shown = _date(cutoff) if self.feature.date else f"{cutoff:.15g}"
+        shown = shown_level(cutoff, self.feature.date)
         signs = (below, above) if rising else (above, below)
         sides = [f"{name} {sign} {shown}" for sign in signs]
         if may_be_missing:
@@ -62,7 +62,7 @@ class NodeTest:
         feature = self.feature
         rest = self.goes_left(feature.unseen)
         levels = (feature.levels or {}).items()
-        listed = [_category(name) for name, value in levels if self.goes_left(value) != rest]
+        listed = [_category(str(name)) for name, value in levels if self.goes_left(value) != rest]
         if self.goes_left(feature.missing) != rest:
             listed.append("missing")
         which = listed[0] if len(listed) == 1 else f"one of [{', '.join(listed)}]"
@@ -74,7 +74,3 @@ def _category(name: str) -> str:
     """In quotes, where it could be taken for a part of the rule."""
     bare = re.fullmatch(r"[\w.+-]+", name) and name not in ("missing", "not")
     return name if bare else json.dumps(name, ensure_ascii=False)
-
-
-def _date(days: float) -> str:
-    return str(pd.Timestamp(round(days * 86_400), unit="s")).removesuffix(" 00:00:00")

@@ -1,5 +1,6 @@
 """Turn a raw table, with text and missing values, into what models can take."""
 
+import re
 from typing import Any, Self
 
 import numpy as np
@@ -11,12 +12,11 @@ from fairbound.core.types import Array
 from fairbound.data.frames import factorize, plain
 from fairbound.data.values.columns import FEWEST_ROWS
 from fairbound.errors import Code
-from fairbound.models.columns import as_floats as as_floats
-from fairbound.models.columns import find_categories
-from fairbound.models.columns import kind_of_numbers as kind_of_numbers
+from fairbound.models.columns import as_floats, find_categories, kind_of_numbers
 
 _MOST_CATEGORIES = 250  # Histogram boosting takes no more than 255.
 _FOLDS = 5
+_SIGNS = re.compile(r'[][<{}":,]')
 _PULL = 10.0  # As many rows' worth of pull towards the overall mean of the target.
 
 
@@ -33,6 +33,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         with the mean. False gives pandas categories and keeps missing values, for boosted trees.
     most : int
         The most categories kept for a column.
+    tidy : bool
+        Whether to replace the signs that LightGBM and XGBoost refuse in a column's name.
 
     Examples
     --------
@@ -44,9 +46,12 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     2       0.0        0.0  50.0
     """
 
-    def __init__(self, *, one_hot: bool = False, most: int = _MOST_CATEGORIES) -> None:
+    def __init__(
+        self, *, one_hot: bool = False, most: int = _MOST_CATEGORIES, tidy: bool = False
+    ) -> None:
         self.one_hot = one_hot
         self.most = most
+        self.tidy = tidy
 
     @property
     def n_features_in_(self) -> int:
@@ -73,7 +78,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 encoded |= self._from_numbers(index, numbers)
             else:
                 encoded |= self._fit_categories(index, *factorize(column), y)
-        return pd.DataFrame(encoded, index=table.index)
+        return self._frame(encoded, table.index)
 
     def transform(self, X: Any) -> pd.DataFrame:
         table = _as_table(X)
@@ -93,7 +98,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
                 encoded |= self._from_numbers(index, as_floats(column, dates=index in self.dates_))
             else:
                 encoded |= self._from_codes(index, self._codes(index, *factorize(column)))
-        return pd.DataFrame(encoded, index=table.index)
+        return self._frame(encoded, table.index)
+
+    def _frame(self, encoded: dict[str, Any], index: Any) -> pd.DataFrame:
+        frame = pd.DataFrame(encoded, index=index)
+        return frame.rename(columns=lambda name: _SIGNS.sub("_", name)) if self.tidy else frame
 
     def _fit_categories(self, index: int, codes: Array, values: Any, y: Any) -> dict[str, Any]:
         counts = np.bincount(codes + 1, minlength=len(values) + 1)[1:]

@@ -7,38 +7,67 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.linear_model import LogisticRegression
 
 from fairbound.core.types import Array
 from fairbound.core.walk import Reader, Rule
 from fairbound.errors import Code
 from fairbound.models.basis import Basis
-from fairbound.models.readers import FLOOR, Calibration, log_odds, model_predictions, model_scores
+from fairbound.models.portable.model import points
+from fairbound.models.portable.programs import Table
+from fairbound.models.readers import (
+    FLOOR,
+    Calibration,
+    ModelReader,
+    class_chances,
+    log_odds,
+    model_predictions,
+    model_scores,
+)
 from fairbound.models.rules import CostRule, Shrunk
-from fairbound.models.scorecard import Additive
-from fairbound.models.wrapping import transform
+from fairbound.models.tracing import Feature
+from fairbound.models.wrapping import stock_name, transform
+
+_GIVE_ODDS = ("LogisticRegression", "BoostedClassifier", "ScorecardClassifier")
 
 
 @dataclass(frozen=True)
-class PointsReader:
+class PointsReader(ModelReader):
     """Reads the model's own score, and then each row's points under each of some tables.
 
     That score is the log odds of the second of two classes, the chance of each of more, or 1 and a
     regressor's prediction.
     """
 
-    estimator: Any
     classes: Array | None
     calibration: Calibration | None = None  # For more than two classes.
     basis: Basis | None = None
     tables: Array | None = None
 
-    def read(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Array:
         final, features = transform(self.estimator, X)
         own = self.own(plain_scores(final, features, self.classes))
         if self.basis is None or self.tables is None:
             return own
         return np.hstack([own, self.basis.points(X if X.ndim == 2 else features, self.tables)])
+
+    def graph(self, table: Table) -> Any:
+        model = self.estimator
+        if self.classes is None:
+            own = ((predictions := model.graph(table)) * 0 + 1).stack(predictions)
+        elif model.steps[-1] in _GIVE_ODDS and len(self.classes) == len(model.classes_) == 2:
+            own = model.scores(table)
+        elif len(self.classes) == 2:
+            own = np.array([[-1, 1]]) @ np.log(
+                class_chances(model, table, self.classes).clip(FLOOR, 1)
+            )
+        else:
+            logs = np.log(class_chances(model, table, self.classes) + FLOOR)
+            own = logs[range(1, len(self.classes))] - logs[[0]]
+        own = self.calibration.graph(own) if self.calibration else own
+        if self.basis is None or self.tables is None:
+            return own
+        columns = [Feature(name) for name in model.names]
+        return own.stack(points(table, self.basis, self.tables, columns, model.names))
 
     def own(self, scores: Array) -> Array:
         if self.classes is None:
@@ -52,8 +81,7 @@ def plain_scores(final: Any, features: Any, classes: Array | None) -> Array:
     """A regressor's predictions, or a column with the log odds of each class against the first."""
     if classes is None:
         return model_predictions(final, features)
-    linear = type(final) is LogisticRegression or isinstance(final, Additive)
-    if linear and len(classes) == len(final.classes_) == 2:
+    if stock_name(final) in _GIVE_ODDS and len(classes) == len(final.classes_) == 2:
         odds = final.decision_function(features)[:, None]
     else:
         odds = as_odds(model_scores(final, features, classes))

@@ -1,16 +1,16 @@
-"""Readers: what the fitted models make of each row. A cell is a group together with a label."""
+"""Readers: what the fitted models make of each row."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
-from sklearn.linear_model import LogisticRegression
 
 from fairbound.core.types import Array
+from fairbound.core.walk import Rule
 from fairbound.errors import Code
-from fairbound.models.membership import Membership
+from fairbound.models.portable.model import Portable, squashed
+from fairbound.models.portable.programs import Compiled, Table
 from fairbound.models.wrapping import transform
 
 _MOST_CALIBRATED = 4000
@@ -78,9 +78,15 @@ class Calibration:
         rest *= np.reciprocal(first, out=first)
         return out
 
+    def graph(self, odds: Any) -> Any:
+        shifted = odds * self.slope + self.biases[:, None]
+        return squashed((shifted[[0]] * 0).stack(shifted), 2)
+
 
 def calibrate(odds: Array, labels: Array, weights: Array | None = None) -> Calibration:
     """Fit by likelihood, pulled towards leaving the odds alone, and never reversing them."""
+    from scipy.optimize import minimize
+
     odds = odds[:, :_MOST_CALIBRATED]
     classes, count = len(odds) + 1, odds.shape[1]
     truth = np.eye(classes)[:, labels[:count]]
@@ -100,82 +106,92 @@ def calibrate(odds: Array, labels: Array, weights: Array | None = None) -> Calib
 
 
 @dataclass(frozen=True)
-class ScoreReader:
+class ModelReader(Compiled):
+    """Reads by asking its estimator or, if that is `Portable`, by running its own graph."""
+
+    estimator: Any
+
+    def read(self, X: Any) -> Array:
+        return self.program.read(X) if isinstance(self.estimator, Portable) else self.ask(X)
+
+    def ask(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def check(self, rule: Rule) -> None:
+        """Raise unless plain data from a file makes a program whose reading suits the rule."""
+        if isinstance(self.estimator, Portable):
+            rule.decide(self._example(self.program.run(np.zeros((len(self.program.slots), 1)))))
+
+    def _example(self, reading: Array) -> Array:
+        return reading
+
+
+class LeavesReader(ModelReader):
+    """Reads each row's leaf in each tree."""
+
+    def graph(self, table: Table) -> Any:
+        return self.estimator.leaves(table)
+
+    def _example(self, reading: Array) -> Array:
+        """The last leaf of each tree, for which the rule too must have an entry."""
+        trees = self.estimator.trees
+        return np.maximum.reduceat(trees.places * (trees.children_left < 0), trees.starts)[None]
+
+
+def class_chances(model: Portable, table: Table, classes: Array) -> Any:
+    """What `model_scores` gives, in a graph."""
+    known, chances = np.asarray(model.classes_).tolist(), model.graph(table)
+    if known == classes.tolist():
+        return chances
+    positions = class_positions(known, classes)
+    chances = np.eye(len(classes) + 1)[:-1, positions] @ chances
+    return (chances + 1e-12) / (chances + 1e-12).sum() if len(classes) in positions else chances
+
+
+@dataclass(frozen=True)
+class ScoreReader(ModelReader):
     """Reads the estimator's own chance of each class."""
 
-    estimator: Any
     classes: Array
 
-    def read(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Array:
         return model_scores(*transform(self.estimator, X), self.classes)
 
-
-@dataclass(frozen=True)
-class CellReader:
-    """In format 1: reads the chance of each label, then of each together with each group."""
-
-    estimator: Any
-    classes: Array
-    calibration: Calibration
-    membership: Membership | None
-
-    def read(self, X: Any) -> Array:
-        final, features = transform(self.estimator, X)
-        if type(final) is LogisticRegression and len(self.classes) == len(final.classes_) == 2:
-            # Its decision function is the log odds already, at a third of the cost.
-            odds = np.clip(final.decision_function(features), np.log(FLOOR), -np.log(FLOOR))[None]
-        else:
-            odds = log_odds(model_scores(final, features, self.classes))
-        return self.combine(odds, features)
-
-    def combine(self, odds: Array, features: Any) -> Array:
-        if not np.isfinite(odds.sum()):
-            raise Code.BAD_ESTIMATOR("The estimator gave scores that are NaN or infinite.")
-        groups = () if self.membership is None else self.membership.predict(features)
-        cells = np.empty((1 + len(groups), len(self.classes), odds.shape[1]))
-        labels = self.calibration.apply(odds, cells[0])
-        if self.membership is not None:
-            for cell, chances, shifts in zip(
-                cells[1:], groups, self.membership.shifts.T, strict=True
-            ):
-                np.add(chances, shifts[:, None], out=cell)
-                np.clip(cell, 0.0, 1.0, out=cell)
-                cell *= labels
-        return cells.reshape(-1, odds.shape[1]).T
+    def graph(self, table: Table) -> Any:
+        return class_chances(self.estimator, table, self.classes)
 
 
 @dataclass(frozen=True)
-class LeafReader:
+class LeafReader(LeavesReader):
     """Reads each row's leaf."""
 
-    estimator: Any
-
     def read(self, X: Any) -> Array:
+        return super().read(X).astype(np.intp, copy=False).ravel()
+
+    def ask(self, X: Any) -> Array:
         tree, features = transform(self.estimator, X)
         return np.asarray(tree.apply(features))
 
 
 @dataclass(frozen=True)
-class BasisReader:
-    """Reads 1, the prediction, each group's chance and, with `slopes`, their products."""
+class BasisReader(ModelReader):
+    """Reads 1 and the prediction. The search adds groups' chances and, for `slopes`, products."""
 
-    estimator: Any
     centre: float = 0.0
     scale: float = 1.0
-    membership: Membership | None = None
     slopes: bool = False
 
-    def read(self, X: Any) -> Array:
-        final, features = transform(self.estimator, X)
-        groups = self.membership.predict(features).T if self.membership else None
-        return self.combine(model_predictions(final, features), groups)
+    def ask(self, X: Any) -> Array:
+        return self.combine(model_predictions(*transform(self.estimator, X)), None)
+
+    def graph(self, table: Table) -> Any:
+        standard = (self.estimator.graph(table) - self.centre) / self.scale
+        return (standard * 0 + 1).stack(standard)
 
     def combine(self, predictions: Array, groups: Array | None) -> Array:
         standard = (predictions[:, None] - self.centre) / self.scale
         columns = [np.ones_like(standard), standard]
         if groups is not None:
-            if self.membership:
-                groups = groups + self.membership.shifts
             columns += [groups, groups * standard] if self.slopes else [groups]
         return np.hstack(columns)
 

@@ -1,4 +1,7 @@
-"""Trace each feature that a tree gets back through a pipeline, to the user's own column."""
+"""Trace each feature that a model gets back through a pipeline, to the user's own column.
+
+Steps are known by their names and attributes, and are never run.
+"""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,22 +10,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn import preprocessing
-from sklearn.compose import ColumnTransformer
-from sklearn.feature_selection import SelectorMixin
-from sklearn.frozen import FrozenEstimator
-from sklearn.impute import SimpleImputer
-from sklearn.pipeline import Pipeline
 
-from fairbound.models.encoding import TableEncoder
-from fairbound.models.wrapping import active_steps
+from fairbound.models.wrapping import active_steps, stock_name
 
-_SCALERS = (
-    preprocessing.StandardScaler,
-    preprocessing.MinMaxScaler,
-    preprocessing.MaxAbsScaler,
-    preprocessing.RobustScaler,
-)
+_SCALERS = ("StandardScaler", "MinMaxScaler", "MaxAbsScaler", "RobustScaler")
 
 
 @dataclass(frozen=True)
@@ -34,13 +25,14 @@ class Feature:
     """
 
     name: str
-    levels: Mapping[str, float] | None = None
+    levels: Mapping[Any, float] | None = None
     unseen: float = math.nan
     missing: Any = math.nan
     scale: float = 1.0
     shift: float = 0.0
     scalers: tuple[str, ...] = ()
     date: bool = False  # Its value is in days since 1970.
+    allowed: tuple[Any, ...] | None = None  # Where an encoder refuses the rest. None is missing.
 
     @property
     def label(self) -> str:
@@ -68,8 +60,13 @@ class Feature:
         # To scikit-learn's encoders, None is a category apart from NaN.
         empty = next((code for key, code in codes.items() if _is_nan(key)), unseen)
         missing = empty if pd.isna(self.missing) else codes.get(self.missing, unseen)
-        levels = {str(key): code for key, code in codes.items() if not _is_nan(key)}
-        return Feature(self.name, levels, unseen, missing)
+        levels = {key: code for key, code in codes.items() if not _is_nan(key)}
+        if self.scalers:
+            raise ValueError("Scaled numbers cannot be traced as categories.")
+        if self.levels is not None:  # It is a code already.
+            levels = {key: codes.get(code, unseen) for key, code in self.levels.items()}
+            unseen = codes.get(self.unseen, unseen)
+        return Feature(self.name, levels, unseen, missing, allowed=self.allowed)
 
 
 def trace(steps: Sequence[Any], features: list[Feature], width: int) -> list[Feature]:
@@ -82,9 +79,9 @@ def trace(steps: Sequence[Any], features: list[Feature], width: int) -> list[Fea
 
 
 def _through(step: Any, features: list[Feature], width: int) -> list[Feature]:
-    if type(step) is FrozenEstimator:
+    if stock_name(step) == "FrozenEstimator":
         return _through(step.estimator, features, width)
-    if type(step) is Pipeline:
+    if stock_name(step) == "Pipeline":
         return trace(active_steps(step), features, width)
     fits = getattr(step, "n_features_in_", len(features)) == len(features)
     found = list(_traced(step, features)) if fits else []
@@ -93,19 +90,20 @@ def _through(step: Any, features: list[Feature], width: int) -> list[Feature]:
 
 def _traced(step: Any, features: list[Feature]) -> Iterable[Feature]:
     """What comes out of a step, or nothing if its kind is not known."""
-    kind = type(step)  # Not isinstance: a subclass may transform in some other way.
-    if kind is preprocessing.FunctionTransformer and not step.func:
+    kind = stock_name(step)
+    if step == "passthrough" or (kind == "FunctionTransformer" and not step.func):
         return features
-    if kind is ColumnTransformer:
+    if kind == "ColumnTransformer":
         return _by_columns(step, features)
-    if isinstance(step, SelectorMixin):
+    if hasattr(step, "get_support"):
         return [features[index] for index in step.get_support(indices=True)]
     if kind in _SCALERS and not getattr(step, "clip", False):
         return _scaled(step, features)
-    if kind is SimpleImputer and pd.isna(step.missing_values):
+    if kind == "SimpleImputer" and pd.isna(step.missing_values):
         return _imputed(step, features)
     if kind in _ENCODERS and not any(f.levels is not None or f.scalers for f in features):
-        return _ENCODERS[kind](step, features)
+        strict = getattr(step, "handle_unknown", None) == "error"
+        return _ENCODERS[kind](step, list(_guarded(step, features)) if strict else features)
     return ()
 
 
@@ -136,10 +134,21 @@ def _by_columns(step: Any, features: list[Feature]) -> Iterator[Feature]:
 
 
 def _scaled(step: Any, features: list[Feature]) -> Iterator[Feature]:
-    # Each of these scalers is a straight line per column, which two points give away.
-    ends = np.asarray(step.inverse_transform(np.outer([0.0, 1.0], np.ones(len(features)))))
-    for feature, (zero, one) in zip(features, ends.T, strict=True):
-        yield feature.rescaled(1 / (one - zero), -zero / (one - zero), type(step).__name__)
+    scale, shift = np.ones(len(features)), np.zeros(len(features))
+    if stock_name(step) == "MinMaxScaler":
+        scale, shift = step.scale_, step.min_
+    else:
+        scale = scale if step.scale_ is None else scale / step.scale_
+        centre = step.mean_ if getattr(step, "with_mean", False) else getattr(step, "center_", None)
+        shift = shift if centre is None else -centre * scale
+    for feature, *line in zip(features, scale.tolist(), shift.tolist(), strict=True):
+        yield feature.rescaled(line[0], line[1], stock_name(step))
+
+
+def _guarded(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    for feature, categories in zip(features, step.categories_, strict=True):
+        known = [None if _is_nan(category) else category for category in categories.tolist()]
+        yield replace(feature, allowed=(*known, *[None] * (not pd.isna(feature.missing))))
 
 
 def _imputed(step: Any, features: list[Feature]) -> Iterator[Feature]:
@@ -154,13 +163,15 @@ def _imputed(step: Any, features: list[Feature]) -> Iterator[Feature]:
 def _by_table(step: Any, features: list[Feature]) -> Iterator[Feature]:
     for index, feature in enumerate(features):
         categories = step.categories_.get(index)
-        if categories is None:
+        if categories == [] or math.isnan(step.means_.get(index, 0.0)):
+            yield feature.coded({}, 0.0)
+        elif categories is None:
             number = replace(feature, date=index in step.dates_)
             yield number.filled(step.means_[index]) if step.one_hot else number
         elif index in step.encoders_:
             for *means, unseen in step.encoders_[index].T:
                 yield feature.coded(dict(zip(categories, means, strict=True)), unseen)
-        elif step.one_hot and categories:
+        elif step.one_hot:
             yield from (feature.coded({category: 1.0}, 0.0) for category in categories)
         else:
             yield feature.coded({name: code for code, name in enumerate(categories)}, math.nan)
@@ -172,7 +183,7 @@ def _levels(step: Any) -> Iterator[tuple[list[Any], list[Any]]]:
     for categories, shared in zip(step.categories_, rare, strict=True):
         shared = [] if shared is None else shared
         frequent = ~pd.Index(categories, dtype=object).isin(shared)
-        yield list(categories[frequent]), list(shared)
+        yield categories[frequent].tolist(), np.asarray(shared).tolist()
 
 
 def _is_nan(category: Any) -> bool:
@@ -204,8 +215,16 @@ def _by_ordinal(step: Any, features: list[Feature]) -> Iterator[Feature]:
         yield feature.coded(codes, math.nan if step.unknown_value is None else step.unknown_value)
 
 
+def _by_target(step: Any, features: list[Feature]) -> Iterator[Feature]:
+    each = len(step.encodings_) // len(features)  # One for each of more than two classes.
+    for index, means in enumerate(step.encodings_):
+        codes = dict(zip(step.categories_[index // each].tolist(), means.tolist(), strict=True))
+        yield features[index // each].coded(codes, np.ravel(step.target_mean_)[index % each])
+
+
 _ENCODERS = {
-    TableEncoder: _by_table,
-    preprocessing.OneHotEncoder: _by_one_hot,
-    preprocessing.OrdinalEncoder: _by_ordinal,
+    "TableEncoder": _by_table,
+    "OneHotEncoder": _by_one_hot,
+    "OrdinalEncoder": _by_ordinal,
+    "TargetEncoder": _by_target,
 }

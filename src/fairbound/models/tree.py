@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ import numpy as np
 from fairbound.core.evidence import as_chances
 from fairbound.core.types import Array
 from fairbound.models.conditions import NodeTest
-from fairbound.models.points import PointsReader, as_odds
-from fairbound.models.readers import BasisReader, CellReader, LeafReader, log_odds
-from fairbound.models.tracing import Feature, trace
-from fairbound.models.wrapping import is_tree, unwrap
+from fairbound.models.portable.converting import input_features
+from fairbound.models.portable.model import Portable
+from fairbound.models.readers import LeafReader
+from fairbound.models.wrapping import is_tree, stock_name, unwrap
 from fairbound.words import printable
 
 
@@ -39,13 +39,20 @@ class Tree:
 
     def __init__(self, model: Any) -> None:
         steps, final = unwrap(model.estimator_)
-        self._nodes = nodes = final.tree_
+        self._nodes: Any
+        if isinstance(final, Portable):
+            self._nodes, self._features = final.trees, final.features
+        else:
+            names = model.certificate_.columns_used or ("x0",)
+            self._nodes, self._features = final.tree_, input_features(steps, final, names)
+        nodes = self._nodes
         self._children = np.column_stack([nodes.children_left, nodes.children_right]).tolist()
-        names = model.certificate_.columns_used or ("x0",)
-        self._features = trace(steps, [Feature(name) for name in names], final.n_features_in_)
-        self._outputs, self._classes = _outputs(model, final), getattr(model, "classes_", None)
-        self._leaves = [1] * nodes.node_count
-        for node in reversed(range(nodes.node_count)):  # Children come after their parent.
+        self._outputs, self._classes = (
+            _outputs(model, final, nodes),
+            getattr(model, "classes_", None),
+        )
+        self._leaves = [1] * len(self._children)
+        for node in reversed(range(len(self._children))):  # Children come after their parent.
             left, right = self._children[node]
             if left >= 0:
                 below = self._leaves[left] + self._leaves[right]
@@ -116,37 +123,39 @@ class Tree:
 
 def has_tree(model: Any) -> bool:
     """Whether a model was returned, and each of its decisions depends on one tree's leaf alone."""
-    if not is_tree(getattr(model, "estimator_", None)):
+    final = unwrap(getattr(model, "estimator_", None))[1]
+    trees = final.trees if isinstance(final, Portable) else None
+    if not (is_tree(final) or (trees and trees.n_node_samples is not None)):
         return False
-    if isinstance(model.reader_, LeafReader):
-        return True
     # Other readers ask the tree for its scores or leaves, which a subclass may find its own way.
-    stock = type(unwrap(model.estimator_)[1]).__module__.startswith("sklearn.")
-    return stock and all(
-        getattr(model.reader_, name, None) is None for name in ("membership", "basis")
-    )
+    added = (getattr(model.reader_, name, None) for name in ("membership", "basis"))
+    return isinstance(model.reader_, LeafReader) or bool(stock_name(final) and not any(added))
 
 
-def _outputs(model: Any, final: Any) -> Array:
+@dataclass(frozen=True)
+class _AtLeaves:
+    """Stands for a tree that is given leaves, and not cases."""
+
+    values: Array
+    classes_: Array | None
+
+    def apply(self, leaves: Array) -> Array:
+        return leaves
+
+    def predict(self, leaves: Array) -> Array:
+        return self.values[leaves].reshape(len(leaves), -1)
+
+    predict_proba = predict
+
+
+def _outputs(model: Any, final: Any, nodes: Any) -> Array:
     """What the model's rule gives a case that ends in each leaf; 0 for the other nodes."""
-    reader, leaves = model.reader_, np.flatnonzero(final.tree_.children_left < 0)
-    values = final.tree_.value[leaves, 0]
-    if isinstance(reader, LeafReader):
-        reading = leaves
-    elif isinstance(reader, PointsReader) and reader.classes is None:
-        reading = reader.own(values[:, 0])
-    elif isinstance(reader, BasisReader):
-        reading = reader.combine(values[:, 0], None)
-    else:
-        # The tree may not have met every class.
-        reading = values @ (final.classes_[:, None] == reader.classes)
-        if isinstance(reader, PointsReader):
-            reading = reader.own(as_odds(reading))
-        elif isinstance(reader, CellReader):
-            reading = reader.combine(log_odds(reading), None)
+    leaves = np.flatnonzero(nodes.children_left < 0)
+    tree = _AtLeaves(nodes.value, getattr(final, "classes_", None))
+    reading = replace(model.reader_, estimator=tree).read(leaves)
     decided = model.rule_.decide(reading)
     if hasattr(model, "classes_"):
         decided = as_chances(decided, len(model.classes_))
-    outputs = np.zeros((final.tree_.node_count, *decided.shape[1:]))
+    outputs = np.zeros((len(nodes.value), *decided.shape[1:]))
     outputs[leaves] = decided
     return outputs

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from scipy.special import expit, softmax
-from sklearn.utils import check_array
 
 from fairbound.core.types import Array
 from fairbound.errors import Code
 from fairbound.models.ensembles import as_leaf_model
+from fairbound.models.portable.programs import Table
+from fairbound.models.readers import LeavesReader, ModelReader
 from fairbound.models.wrapping import transform
 
 
@@ -27,29 +28,31 @@ def every_class(chances: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class EnsembleReader:
+class EnsembleReader(LeavesReader):
     """Reads each row's leaf in each tree."""
 
-    estimator: Any
-
     def read(self, X: Any) -> Array:
+        return np.asarray(super().read(X), np.int32, order="F")
+
+    def ask(self, X: Any) -> Array:
         final, features = transform(self.estimator, X)
         model = as_leaf_model(final)
         assert model is not None
-        return np.asarray(model.leaf_indices(features), np.int32, order="F")
+        return model.leaf_indices(features)
 
 
 @dataclass(frozen=True)
-class FeatureReader:
+class FeatureReader(ModelReader):
     """Reads the numbers that the last step of the estimator gets. Sparse ones stay sparse."""
 
-    estimator: Any
+    def ask(self, X: Any) -> Array:
+        from sklearn.utils import check_array
 
-    def read(self, X: Any) -> Array:
-        features: Array = check_array(
-            transform(self.estimator, X)[1], accept_sparse="csr", dtype=np.float64
-        )
+        features: Array = check_array(transform(self.estimator, X)[1], "csr", dtype=np.float64)
         return features
+
+    def graph(self, table: Table) -> Any:
+        return (features := self.estimator.encode(table)) + self.estimator.refusals(table, features)
 
 
 @dataclass(frozen=True)

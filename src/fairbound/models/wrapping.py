@@ -2,19 +2,31 @@
 
 from typing import Any
 
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.tree import BaseDecisionTree
+_STOCK = ("sklearn.", "lightgbm.", "xgboost.", "fairbound.")
 
-from fairbound.models.encoding import TableEncoder
-from fairbound.models.scorecard import Scorecard
+
+def is_a(thing: Any, *names: str) -> bool:
+    """Like `isinstance`, by the names of classes, so that no library need be imported."""
+    return any(kind.__name__ in names for kind in type(thing).__mro__)
+
+
+def stock_name(thing: Any) -> str:
+    """The name of its class, unless that is the user's: a subclass may work in some other way."""
+    return type(thing).__name__ if type(thing).__module__.startswith(_STOCK) else ""
+
+
+def library_of(model: Any) -> str:
+    """The boosting library that a model comes from, if any."""
+    packages = {kind.__module__.partition(".")[0] for kind in type(model).__mro__}
+    return next(iter(packages & {"lightgbm", "xgboost"}), "")
 
 
 def seeded(estimator: Any, seed: int) -> Any:
     """An unfitted copy, in which every part that has no seed has this one."""
+    from sklearn.base import clone
+
     copy = clone(estimator)
-    if isinstance(copy, FrozenEstimator):
+    if is_a(copy, "FrozenEstimator"):
         return copy
     settings = copy.get_params()
     for splitter in (part for part in settings.values() if hasattr(part, "get_n_splits")):
@@ -33,9 +45,9 @@ def active_steps(pipeline: Any) -> list[Any]:
 
 def unwrap(estimator: Any) -> tuple[list[Any], Any]:
     """The transformers and the final model inside pipelines, searches and frozen estimators."""
-    if isinstance(estimator, FrozenEstimator):
+    if is_a(estimator, "FrozenEstimator"):
         return unwrap(estimator.estimator)
-    if type(estimator) is Pipeline:
+    if stock_name(estimator) == "Pipeline":
         steps = active_steps(estimator)
         later, final = unwrap(steps[-1])
         return [*steps[:-1], *later], final
@@ -55,13 +67,11 @@ def transform(estimator: Any, X: Any) -> tuple[Any, Any]:
 def takes_raw_tables(estimator: Any) -> bool:
     """Whether this is a ready-made model, whose first step encodes whatever it is given."""
     steps, final = unwrap(estimator)
-    return isinstance([*steps, final][0], TableEncoder | Scorecard) and not has_frozen_model(
-        estimator
-    )
+    return is_a([*steps, final][0], "TableEncoder", "Scorecard") and not has_frozen_model(estimator)
 
 
 def is_tree(estimator: Any) -> bool:
-    return isinstance(unwrap(estimator)[1], BaseDecisionTree)
+    return is_a(unwrap(estimator)[1], "BaseDecisionTree")
 
 
 def is_linear(estimator: Any) -> bool:
@@ -71,6 +81,4 @@ def is_linear(estimator: Any) -> bool:
 
 
 def has_frozen_model(estimator: Any) -> bool:
-    return isinstance(estimator, FrozenEstimator) or any(
-        isinstance(value, FrozenEstimator) for value in estimator.get_params().values()
-    )
+    return any(is_a(p, "FrozenEstimator") for p in (estimator, *estimator.get_params().values()))

@@ -14,9 +14,9 @@ from fairbound.core.split import Split
 from fairbound.core.walk import Back
 from fairbound.data.dataset import Dataset
 from fairbound.errors import Code, InputError
-from fairbound.records import format1
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify
+from fairbound.records.format1 import tables as format1
 from fairbound.search.interface import Candidate, Proposal
 from fairbound.search.performance import LITTLE_BETTER, UPSET
 from fairbound.search.shares import thin

@@ -1,7 +1,6 @@
 """The container: a zip file with a manifest that anyone can read, and a checksum."""
 
 import hashlib
-import io
 import json
 import zlib
 from pathlib import Path
@@ -10,8 +9,9 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 FORMAT = 2
 MAX_BYTES = 2**30
+_JSON_GROWTH = 16  # About how much more memory it takes once parsed.
 _KIND = "fairbound model"
-_MANIFEST, _CERTIFICATE, _MODEL = "manifest.json", "certificate.json", "model.skops"
+_MANIFEST, CERTIFICATE = "manifest.json", "certificate.json"
 # What zipfile and json raise when bytes are cut off or changed.
 _DAMAGE = (BadZipFile, zlib.error, EOFError, KeyError, OSError, RuntimeError, ValueError)
 
@@ -22,14 +22,14 @@ class Refused(ValueError):
 
 class Contents(NamedTuple):
     versions: dict[str, str]
-    certificate: bytes
-    model: bytes
+    members: dict[str, bytes]
+    format: int = FORMAT
 
 
-def check_size(size: int) -> None:
-    if size > MAX_BYTES:
+def check_size(size: int, share: int = 1) -> None:
+    if size > (most := MAX_BYTES // share):
         raise Refused(
-            f"Unpacked, it is past the limit of {MAX_BYTES / 2**20:,.0f} MiB for a model file. "
+            f"Unpacked, it is past the limit of {most / 2**20:,.0f} MiB. "
             "Use fewer or shallower trees."
         )
 
@@ -38,8 +38,8 @@ def write(path: Path, contents: Contents) -> None:
     manifest = {"kind": _KIND, "format": FORMAT, "versions": contents.versions}
     with ZipFile(path, "w", ZIP_DEFLATED) as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest | {"sha256": _sum(contents)}, indent=2))
-        archive.writestr(_CERTIFICATE, contents.certificate)
-        archive.writestr(_MODEL, contents.model)
+        for name, data in contents.members.items():
+            archive.writestr(name, data)
 
 
 def read(path: Path) -> Contents:
@@ -49,8 +49,9 @@ def read(path: Path) -> Contents:
             check_size(sum(member.file_size for member in archive.infolist()))
             manifest = json.loads(_member(archive, _MANIFEST))
             _check_format(manifest)
-            parts = _member(archive, _CERTIFICATE), _member(archive, _MODEL)
-            contents, recorded = Contents(manifest["versions"], *parts), manifest["sha256"]
+            members = {n: _member(archive, n) for n in set(archive.namelist()) - {_MANIFEST}}
+            contents = Contents(manifest["versions"], members, manifest["format"])
+            recorded = manifest["sha256"]
         except Refused:
             raise
         except _DAMAGE as error:
@@ -63,18 +64,11 @@ def read(path: Path) -> Contents:
     return contents
 
 
-def plain_members(data: bytes) -> ZipFile:
-    """Open the inner archive. It is not compressed, so it cannot grow past the limit."""
-    archive = ZipFile(io.BytesIO(data))
-    if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
-        raise Refused("It was altered after it was saved: it has a compressed inner archive.")
-    return archive
-
-
 def _member(archive: ZipFile, name: str) -> bytes:
     member = archive.getinfo(name)
     if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
         raise BadZipFile("Other methods cannot be stopped at a size.")
+    check_size(member.file_size, _JSON_GROWTH if name.endswith(".json") else 1)
     with archive.open(member) as file:
         return file.read(member.file_size)  # Without a size, zipfile inflates all that there is.
 
@@ -90,5 +84,6 @@ def _check_format(manifest: Any) -> None:
 
 
 def _sum(contents: Contents) -> str:
-    parts = json.dumps(contents.versions, sort_keys=True).encode(), *contents[1:]
+    members = (data for _, data in sorted(contents.members.items()))
+    parts = json.dumps(contents.versions, sort_keys=True).encode(), *members
     return hashlib.sha256(b"".join(hashlib.sha256(part).digest() for part in parts)).hexdigest()

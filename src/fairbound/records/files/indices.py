@@ -4,19 +4,33 @@ from typing import Any
 
 import numpy as np
 
-from fairbound.core.types import Array
+from fairbound.models.portable.trees import tree_depth, within
 from fairbound.records.files.archive import Refused
 
+_ROOT = np.zeros(1, int)
 
-def check_indices(part: Any) -> None:
-    """Refuse a rebuilt object whose trees would read outside their memory, or never end."""
-    state = getattr(part, "__dict__", {})
-    if "tree_" in state:
-        _check_tree(part)
-    if "_predictors" in state:
-        _check_histogram_boosting(part)
-    if "estimators_" in state and "train_score_" in state:
-        _check_gradient_boosting(part)
+
+def check_indices(whole: Any) -> None:
+    """Refuse rebuilt objects if any tree would read outside their memory, or never end."""
+    waiting, seen = [whole], set[int]()
+    while waiting:
+        if id(part := waiting.pop()) in seen:
+            continue
+        seen.add(id(part))
+        state = {} if isinstance(part, type) else getattr(part, "__dict__", {})
+        if isinstance(part, list | tuple | set | dict):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, np.ndarray) and part.dtype == object:
+            waiting += part.flat
+        waiting += state.values()
+        if "memory" in state:
+            state["memory"] = None  # A refit would unpickle the cache at this path.
+        if "tree_" in state:
+            _check_tree(part)
+        if "_predictors" in state:
+            _check_histogram_boosting(part)
+        if "estimators_" in state and "train_score_" in state:
+            _check_gradient_boosting(part)
 
 
 def _require(condition: Any, what: str) -> None:
@@ -24,30 +38,14 @@ def _require(condition: Any, what: str) -> None:
         raise Refused(f"It was altered after it was saved: a tree has {what}.")
 
 
-def _within(indices: Array, count: int) -> bool:
-    return bool(((indices >= 0) & (indices < count)).all())
-
-
-def _depth(left: Array, right: Array, splits: Array) -> int:
-    """The depth of a tree, if every node but the root is the child of one earlier node."""
-    parents = np.flatnonzero(splits)
-    children = np.stack([left[parents], right[parents]]).astype(np.int64)
-    once = np.array_equal(np.sort(children, axis=None), np.arange(1, len(splits)))
-    _require(len(splits) and once and (children > parents).all(), "a node index out of place")
-    depth, nodes = 0, np.zeros(1, int)
-    while len(nodes := nodes[splits[nodes]]):
-        depth, nodes = depth + 1, np.concatenate([left[nodes], right[nodes]])
-    return depth
-
-
 def _check_tree(estimator: Any) -> None:
     tree = estimator.tree_
     _require(0 < tree.node_count <= tree.capacity, "a wrong count of nodes")
     splits = tree.children_left != -1
-    depth = _depth(tree.children_left, tree.children_right, splits)
+    depth = tree_depth(tree.children_left, tree.children_right, splits, _ROOT)
     _require(depth <= tree.max_depth <= tree.node_count, "a wrong depth")
     _require(tree.n_features == estimator.n_features_in_, "a wrong count of features")
-    _require(_within(tree.feature[splits], tree.n_features), "a feature index out of range")
+    _require(within(tree.feature[splits], tree.n_features), "a feature index out of range")
 
 
 def _check_gradient_boosting(model: Any) -> None:
@@ -66,8 +64,8 @@ def _check_histogram_boosting(model: Any) -> None:
     for tree in (tree for step in model._predictors for tree in step):
         nodes, bitsets = tree.nodes, tree.raw_left_cat_bitsets
         splits = nodes["is_leaf"] == 0
-        _depth(nodes["left"], nodes["right"], splits)
-        _require(_within(nodes["feature_idx"][splits], width), "a feature index out of range")
+        tree_depth(nodes["left"], nodes["right"], splits, _ROOT)
+        _require(within(nodes["feature_idx"][splits], width), "a feature index out of range")
         by_set = nodes[splits & (nodes["is_categorical"] != 0)]
-        known = _within(by_set["bitset_idx"], len(bitsets)) and bitsets.shape[1] == 8
+        known = within(by_set["bitset_idx"], len(bitsets)) and bitsets.shape[1] == 8
         _require(known and categorical[by_set["feature_idx"]].all(), "a category out of range")

@@ -1,33 +1,35 @@
-"""Swap fairbound's classes for tagged dictionaries and back, wherever in a model they sit.
+"""A model as JSON and NumPy arrays. A value that JSON lacks is a dictionary with a tag.
 
-The same goes for the few other values that skops cannot store, or would bring back changed.
+Other libraries' objects are stored by skops, empty: what they hold is in the JSON too.
 """
 
 import dataclasses
+import inspect
+import io
 import json
+import math
 import warnings
 from collections.abc import Mapping
+from functools import cached_property
+from pkgutil import resolve_name
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from scipy import stats
-from sklearn.base import BaseEstimator
-from sklearn.utils import Bunch
 
 from fairbound.errors import Code
-from fairbound.records.certificate import Certificate
+from fairbound.models.wrapping import is_a
+from fairbound.records.files import trust
 from fairbound.records.files.archive import Refused
 from fairbound.records.files.indices import check_indices
 from fairbound.records.files.privacy import state_without_rows
-from fairbound.records.files.registry import CLASSES, FUNCTIONS, STORED_AS
-from fairbound.records.files.trust import untrusted
+from fairbound.records.files.registry import CLASSES, FUNCTIONS
 
-_TAG = "fairbound:"
-_FEW = 30
+TAG, MODEL, OBJECTS = "fairbound:", "model.json", "objects.skops"
+_WITH_STATE = ("sklearn", "lightgbm", "xgboost")
 _LEFT_TO_SKOPS = ("builtins", "functools", "numpy", "sklearn", "_loss")
-_DISTRIBUTIONS = (stats.rv_continuous, stats.rv_discrete)
+_COLLECTIONS = {"tuple": tuple, "set": set}
 _NO_FUNCTION = (
     "A model file holds no code, so your own functions are not in it. The loaded model predicts "
     "without them. Give them back with set_params(measures=...) to verify or refit it, and with "
@@ -39,168 +41,182 @@ def _not_stored(*_: Any) -> NoReturn:
     raise Code.MISSING_SETTING(_NO_FUNCTION)
 
 
-def _tagged(tag: str, /, **fields: Any) -> dict[str, Any]:
-    return {_TAG: tag, **fields}
+@dataclasses.dataclass(frozen=True, repr=False)
+class NoEstimator:
+    """Stands for the setting `estimator`, which only a refit needs, where it cannot be rebuilt."""
+
+    def __repr__(self) -> str:
+        return "<not in the model file: give it back with set_params(estimator=...)>"
 
 
-class _Walk:
-    """Converts each object once, so that parts which were one object stay one."""
+class Packer:
+    """Gives the members of a file. `more` names classes as `CLASSES` does."""
 
-    def __init__(self, estimators: Mapping[str, type]) -> None:
-        self._classes = {**CLASSES, **estimators}
-        self._names = {kind: name for name, kind in self._classes.items()}
-        self._done: dict[int, tuple[Any, Any]] = {}
+    def __init__(self, more: Mapping[str, str]) -> None:
+        self._names = {f"fairbound.{path}": name for name, path in {**CLASSES, **more}.items()}
+        self._members: dict[str, bytes] = {}
+        self._objects: list[Any] = []
+        self._seen: dict[int, tuple[Any, Any]] = {}
 
-    def __call__(self, value: Any) -> Any:
-        if id(value) not in self._done:
-            self._done[id(value)] = value, self._convert(value)  # Kept alive, so ids are unique.
-        return self._done[id(value)][1]
+    def members(self, model: Any) -> dict[str, bytes]:
+        text = json.dumps(self._pack(model), allow_nan=False, separators=(",", ":"))
+        objects = {OBJECTS: trust.dumps(self._objects)} if self._objects else {}
+        return {MODEL: text.encode(), **self._members, **objects}
 
-    def _convert(self, value: Any) -> Any:
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return type(value)(*map(self, value))
-        if type(value) in (list, tuple, set):
-            return type(value)(map(self, value))
-        return value
+    def _pack(self, value: Any) -> Any:
+        if type(value) in (type(None), bool, int, str):
+            return value
+        if type(value) is float:
+            return value if math.isfinite(value) else {TAG: "float", "text": str(value)}
+        if id(value) not in self._seen:  # Parts that were one object stay one.
+            self._seen[id(value)] = value, self._convert(value)  # Kept alive, so ids are unique.
+        return self._seen[id(value)][1]
 
-    def _values(self, fields: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: self(value) for name, value in fields.items()}
-
-
-class Packer(_Walk):
-    """Makes a copy that skops can store. The model itself is left as it is."""
+    def _tagged(self, tag: str, /, **fields: Any) -> dict[str, Any]:
+        return {TAG: tag} | {name: self._pack(value) for name, value in fields.items()}
 
     def _convert(self, value: Any) -> Any:
         kind = type(value)
-        if kind in self._names:
-            return self._own(value)
-        if (packed := self._special(value)) is not None:
-            return packed
-        if isinstance(value, Mapping):
-            return self._mapping(value)
-        if isinstance(value, type | FunctionType | MethodType):
-            return value
-        library = kind.__module__.partition(".")[0]
-        if library not in _LEFT_TO_SKOPS:
-            raise untrusted([f"{kind.__module__}.{kind.__name__}"])
-        if library == "sklearn" and hasattr(value, "__dict__"):
-            copy = object.__new__(kind)
-            vars(copy).update(self._values(state_without_rows(value)))
-            return copy
-        return super()._convert(value)
+        if name := self._names.get(f"{kind.__module__}:{kind.__name__}"):
+            return self._own(name, value)
+        if kind is list or isinstance(value, pd.Index):  # Lists of columns often come as one.
+            return [self._pack(item) for item in value]
+        if kind in _COLLECTIONS.values():
+            return self._tagged(kind.__name__, items=list(value))
+        if isinstance(value, Mapping) and not is_a(value, "Bunch"):
+            if all(type(key) is str and key != TAG for key in value):
+                return {key: self._pack(item) for key, item in value.items()}
+            return self._tagged("dict", keys=list(value), values=list(value.values()))
+        if kind is np.ndarray and value.dtype != object:
+            np.save(data := io.BytesIO(), value, allow_pickle=False)
+            self._members[name := f"arrays/{len(self._members)}.npy"] = data.getvalue()
+            return self._tagged("array", file=name)
+        return self._special(value) or self._foreign(value)
 
-    def _own(self, value: Any) -> dict[str, Any]:
-        fields, left_out = _fields(value), {}
-        name = FUNCTIONS.get(type(value), "")
-        if callable(fields.get(name)):
-            left_out[name] = _tagged("left-out")
-            if fields.pop(name) is not _not_stored:
+    def _own(self, tag: str, value: Any) -> dict[str, Any]:
+        fields = dict(vars(value))
+        if dataclasses.is_dataclass(value):
+            fields = {f.name: fields[f.name] for f in dataclasses.fields(value) if f.init}
+        if callable(function := fields.get(FUNCTIONS.get(tag, ""))):
+            fields[FUNCTIONS[tag]] = _not_stored
+            if function is not _not_stored:
                 warnings.warn(_NO_FUNCTION, UserWarning, stacklevel=1)
-        return _tagged(self._names[type(value)], **self._values(fields), **left_out)
-
-    def _mapping(self, value: Mapping[Any, Any]) -> Any:
-        if isinstance(value, Bunch):
-            return Bunch(**self._values(value))
-        if all(type(key) is str and key != _TAG for key in value):
-            return self._values(value)
-        # skops writes keys as text, from which False comes back as True.
-        return _tagged("dict", keys=self(list(value)), values=self(list(value.values())))
+        return self._tagged(tag, **fields)
 
     def _special(self, value: Any) -> Any:
-        if isinstance(value, Certificate):
-            return _tagged("certificate", json=value.to_json())
+        if value is _not_stored or value is pd.NA:
+            return self._tagged("missing" if value is pd.NA else "left-out")
+        if isinstance(value, np.generic) and value.dtype.kind in "biufU":
+            return self._tagged("scalar", dtype=value.dtype.str, value=value.item())
         if isinstance(value, np.ma.MaskedArray):  # In a search's table of results.
-            return _tagged("masked", data=self(value.data), mask=np.ma.getmaskarray(value))
-        if type(value) is np.ndarray and value.dtype == object:
-            return _tagged("objects", shape=value.shape, items=self(value.ravel().tolist()))
-        if type(value) in (list, tuple) and len(value) > _FEW:  # skops is slow for each item.
-            if all(map(_is_plain, value)):
-                return _tagged("json", text=json.dumps(value), frozen=type(value) is tuple)
-            if type(value) is list and {_vector_type(item) for item in value} == {np.dtype(float)}:
-                ends = np.cumsum([len(item) for item in value])
-                return _tagged("vectors", values=np.concatenate(value), ends=ends)
+            return self._tagged("masked", data=value.data, mask=np.ma.getmaskarray(value))
+        if type(value) is np.ndarray:
+            return self._tagged("objects", shape=value.shape, items=value.ravel().tolist())
         if isinstance(value, range):
-            return _tagged("range", arguments=(value.start, value.stop, value.step))
-        if isinstance(value, pd.Index):  # Lists of columns often come as one.
-            return self(value.tolist())
+            return self._tagged("range", arguments=(value.start, value.stop, value.step))
         if isinstance(value, pd.Interval):
-            return _tagged("interval", ends=self([value.left, value.right]), closed=value.closed)
-        if value is pd.NA:
-            return _tagged("missing")
-        if isinstance(getattr(value, "dist", None), _DISTRIBUTIONS):
-            fields = {"name": value.dist.name, "args": value.args, "kwds": value.kwds}
-            return _tagged("distribution", **self._values(fields))
+            return self._tagged("interval", ends=[value.left, value.right], closed=value.closed)
+        if is_a(value, "rv_frozen"):
+            name = value.dist.name
+            return self._tagged("distribution", name=name, args=value.args, kwds=value.kwds)
         return None
 
-
-class Unpacker(_Walk):
-    """Turns what skops rebuilt into the model, and checks every tree on the way."""
-
-    def _convert(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            fields = self._values(value)
-            if _TAG in fields:
-                return _build(fields.pop(_TAG), fields, self._classes)
-            return Bunch(**fields) if isinstance(value, Bunch) else fields
-        if isinstance(value, np.ndarray) and value.dtype == object:
-            for item in value.flat:  # `save` writes none of these, but no tree may go unchecked.
-                self(item)
-        elif type(value).__module__.startswith("sklearn.") and hasattr(value, "__dict__"):
-            vars(value).update(self._values(vars(value)))
-            if "memory" in vars(value):
-                value.memory = None  # A refit would unpickle the cache at this path.
-            check_indices(value)
-        return super()._convert(value)
+    def _foreign(self, value: Any) -> dict[str, Any]:
+        kind, state = type(value), {}
+        library = kind.__module__.partition(".")[0]
+        if library == "sklearn" and isinstance(value, tuple | dict):
+            items = dict(value) if isinstance(value, dict) else value._asdict()  # type: ignore[attr-defined]
+            return self._tagged("record", kind=kind, items=items)
+        if library in _WITH_STATE and hasattr(value, "__dict__") and not is_a(value, "Booster"):
+            state, value = state_without_rows(value), object.__new__(kind)
+            vars(value).update({"estimator": None} if is_a(value, "FrozenEstimator") else {})
+        elif library not in _LEFT_TO_SKOPS and not isinstance(
+            value, type | FunctionType | MethodType
+        ):
+            raise trust.untrusted([f"{kind.__module__}.{kind.__name__}"])
+        self._objects.append(value)
+        return self._tagged("object", place=len(self._objects) - 1, state=state)
 
 
-def _is_plain(value: Any) -> bool:
-    scalars = str, int, float, bool
-    return type(value) in scalars or (type(value) is list and all(map(_is_plain, value)))
+class Unpacker:
+    """Rebuilds values from the JSON in `stored`. Call `check` before using them."""
+
+    def __init__(self, members: Mapping[str, bytes], more: Mapping[str, str]) -> None:
+        self._members, self._classes = members, {**CLASSES, **more}
+        self._arrays: dict[str, Any] = {}
+        self.stored = json.loads(members[MODEL]) if MODEL in members else None
+
+    def __call__(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        fields = {name: self(item) for name, item in value.items()}
+        return self.build(fields.pop(TAG), fields) if TAG in fields else fields
+
+    def setting(self, name: Any) -> Any:
+        value = self(self.stored[name])
+        self.check()
+        return value
+
+    @cached_property
+    def objects(self) -> list[Any]:
+        return list(trust.loads(self._members[OBJECTS]))
+
+    def check(self) -> bool:
+        """Check the trees in other libraries' objects. Gives whether any object was needed."""
+        check_indices(vars(self).get("objects"))
+        return "objects" in vars(self)
+
+    def build(self, tag: str, fields: dict[str, Any]) -> Any:
+        match tag:
+            case "float":
+                return float(fields["text"])
+            case "tuple" | "set":
+                return _COLLECTIONS[tag](fields["items"])
+            case "dict":
+                return dict(zip(fields["keys"], fields["values"], strict=True))
+            case "array":
+                if (name := fields["file"]) not in self._arrays:
+                    self._arrays[name] = np.load(
+                        io.BytesIO(self._members[name]), allow_pickle=False
+                    )
+                return self._arrays[name]
+            case "scalar":
+                return np.dtype(fields["dtype"]).type(fields["value"])
+            case "masked":
+                return np.ma.masked_array(fields["data"], fields["mask"])
+            case "objects":
+                return np.fromiter(fields["items"], object).reshape(fields["shape"])
+            case "range":
+                return range(*fields["arguments"])
+            case "interval":
+                return pd.Interval(fields["ends"][0], fields["ends"][1], fields["closed"])
+            case "missing" | "left-out":
+                return pd.NA if tag == "missing" else _not_stored
+            case "distribution":
+                return trust.distribution(fields["name"])(*fields["args"], **fields["kwds"])
+            case "record" if issubclass(fields["kind"], tuple | dict):
+                return fields["kind"](**fields["items"])
+            case "object":
+                return _filled(self.objects[fields["place"]], fields["state"])
+        if tag not in self._classes:
+            raise Refused(
+                f"It holds a {tag!r}, which this version does not know. Upgrade fairbound."
+            )
+        kind = resolve_name(f"fairbound.{self._classes[tag]}")
+        if dataclasses.is_dataclass(kind):
+            return kind(**fields)  # type: ignore[operator]
+        return _filled(kind(), fields)
 
 
-def _vector_type(value: Any) -> Any:
-    return value.dtype if type(value) is np.ndarray and value.ndim == 1 else None
-
-
-def _fields(value: Any) -> dict[str, Any]:
-    if dataclasses.is_dataclass(value):
-        names = (field.name for field in dataclasses.fields(value) if field.init)
-        return {STORED_AS.get(name, name): getattr(value, name) for name in names}
-    return dict(vars(value))
-
-
-def _build(tag: str, fields: dict[str, Any], classes: Mapping[str, type]) -> Any:
-    match tag:
-        case "dict":
-            return dict(zip(fields["keys"], fields["values"], strict=True))
-        case "certificate":
-            return Certificate.from_json(fields["json"])
-        case "left-out":
-            return _not_stored
-        case "masked":
-            return np.ma.masked_array(fields["data"], fields["mask"])
-        case "objects":
-            return np.fromiter(fields["items"], object).reshape(fields["shape"])
-        case "json":
-            return (tuple if fields["frozen"] else list)(json.loads(fields["text"]))
-        case "vectors":
-            return np.split(fields["values"], fields["ends"][:-1])
-        case "range":
-            return range(*fields["arguments"])
-        case "interval":
-            return pd.Interval(fields["ends"][0], fields["ends"][1], fields["closed"])
-        case "missing":
-            return pd.NA
-        case "distribution":
-            family = getattr(stats, fields["name"], None)
-            if not isinstance(family, _DISTRIBUTIONS):
-                raise untrusted([f"scipy.stats.{fields['name']}"])
-            return family(*fields["args"], **fields["kwds"])
-    if tag not in classes:
-        raise Refused(f"It holds a {tag!r}, which this version does not know. Upgrade fairbound.")
-    if not issubclass(classes[tag], BaseEstimator):
-        names = {stored: name for name, stored in STORED_AS.items()}
-        return classes[tag](**{names.get(key, key): value for key, value in fields.items()})
-    estimator = classes[tag]()  # Parameters newer than the file get their defaults.
-    vars(estimator).update(fields)
-    return estimator
+def _filled(part: Any, state: dict[str, Any]) -> Any:
+    """Settings that are newer than the file, or on their way out, get this release's defaults."""
+    if is_a(part, "BaseEstimator"):
+        for name, setting in inspect.signature(type(part)).parameters.items():
+            stale = name not in state or (type(state[name]) is str and state[name] == "deprecated")
+            if stale and setting.default is not setting.empty:
+                state[name] = setting.default
+    if state:
+        vars(part).update(state)
+    return part

@@ -2,49 +2,46 @@
 
 A file holds these names and the classes' field names, never a module path, so a class may move or
 be renamed. Released files must keep opening: never change a name here or the meaning of a field,
-and give every new field a default.
+and give every new field a default. A class is imported only for a file that holds one.
 """
 
-from fairbound.data.values.schema import Schema
-from fairbound.data.withholding import Columns
-from fairbound.language.measures import Measure
-from fairbound.models import basis, encoding, membership, points, readers, rules, scorecard, tuned
-from fairbound.search.kkt.history import History
-from fairbound.search.kkt.settings import KKT
-
-CLASSES: dict[str, type] = {
-    "columns": Columns,
-    "schema": Schema,
-    "table-encoder": encoding.TableEncoder,
-    "membership": membership.Membership,
-    "calibration": readers.Calibration,
-    "score-reader": readers.ScoreReader,
-    "cell-reader": readers.CellReader,
-    "leaf-reader": readers.LeafReader,
-    "basis-reader": readers.BasisReader,
-    "basis": basis.Basis,
-    "points-reader": points.PointsReader,
-    "cutoff-rule": points.CutoffRule,
-    "boosted-classifier": scorecard.BoostedClassifier,
-    "boosted-regressor": scorecard.BoostedRegressor,
-    "scorecard-classifier": scorecard.ScorecardClassifier,
-    "scorecard-regressor": scorecard.ScorecardRegressor,
-    "leaf-rule": rules.LeafRule,
-    "cost-rule": rules.CostRule,
-    "chance-rule": rules.ChanceRule,
-    "shrunk-rule": rules.Shrunk,
-    "linear-rule": rules.LinearRule,
-    "leaf-values": rules.LeafValues,
-    "measure": Measure,
-    "kkt": KKT,
-    "history": History,
-    "ensemble-reader": tuned.EnsembleReader,
-    "feature-reader": tuned.FeatureReader,
-    "tuned-rule": tuned.TunedRule,
-    "tuned-leaves": tuned.Leaves,
-    "tuned-weights": tuned.Weights,
+CLASSES = {
+    "columns": "data.withholding:Columns",
+    "schema": "data.values.schema:Schema",
+    "portable": "models.portable.model:Portable",
+    "trees": "models.portable.trees:Trees",
+    "feature": "models.tracing:Feature",
+    "basis": "models.basis:Basis",
+    "calibration": "models.readers:Calibration",
+    "score-reader": "models.readers:ScoreReader",
+    "leaf-reader": "models.readers:LeafReader",
+    "number-reader": "models.readers:BasisReader",
+    "points-reader": "models.points:PointsReader",
+    "ensemble-reader": "models.tuned:EnsembleReader",
+    "feature-reader": "models.tuned:FeatureReader",
+    "cutoff-rule": "models.points:CutoffRule",
+    "leaf-rule": "models.rules:LeafRule",
+    "cost-rule": "models.rules:CostRule",
+    "chance-rule": "models.rules:ChanceRule",
+    "shrunk-rule": "models.rules:Shrunk",
+    "linear-rule": "models.rules:LinearRule",
+    "leaf-values": "models.rules:LeafValues",
+    "tuned-rule": "models.tuned:TunedRule",
+    "tuned-leaves": "models.tuned:Leaves",
+    "tuned-weights": "models.tuned:Weights",
+    "table-encoder": "models.encoding:TableEncoder",
+    "boosted-classifier": "models.scorecard:BoostedClassifier",
+    "boosted-regressor": "models.scorecard:BoostedRegressor",
+    "scorecard-classifier": "models.scorecard:ScorecardClassifier",
+    "scorecard-regressor": "models.scorecard:ScorecardRegressor",
+    "xgboost-classifier": "models.labelled:LabelledXGBClassifier",
+    "no-estimator": "records.files.packing:NoEstimator",
+    "measure": "language.measures:Measure",
+    "kkt": "search.kkt.settings:KKT",
+    "history": "search.kkt.history:History",
+    "membership": "records.format1.readers:Membership",
+    "cell-reader": "records.format1.readers:CellReader",
+    "basis-reader": "records.format1.readers:GroupReader",
 }
 # Fields that may hold a user's function, which prediction never calls. It is left out.
-FUNCTIONS: dict[type, str] = {Measure: "function", KKT: "start"}
-# Fields that are stored under another name.
-STORED_AS = {"output_range": "reach"}
+FUNCTIONS = {"measure": "function", "kkt": "start"}

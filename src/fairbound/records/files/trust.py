@@ -1,16 +1,15 @@
 """Which of other libraries' types a file may hold, and how much it may unfold to."""
 
+import io
 import json
+import warnings
 from collections.abc import Iterable
 from functools import cache
+from importlib import import_module
 from typing import Any
-from zipfile import ZipFile
+from zipfile import ZIP_STORED, ZipFile
 
-import skops.io
-from sklearn import feature_selection, metrics, model_selection
-from skops.io.exceptions import UntrustedTypesFoundException
-
-from fairbound.records.files.archive import Refused, check_size, plain_members
+from fairbound.records.files.archive import Refused, check_size
 
 _LINKS = ("HalfLogitLink", "IdentityLink", "Interval", "LogitLink", "LogLink", "MultinomialLogit")
 _LOSSES = (
@@ -25,6 +24,8 @@ _TRUSTED = (
     "_loss.CyHalfMultinomialLoss",
     "builtins.object",
     "functools.partial",
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
     "numpy.dtype",
     "numpy.floating",
     "numpy.integer",
@@ -48,14 +49,16 @@ _TRUSTED = (
     "sklearn.multiclass._ConstantPredictor",
     "sklearn.utils._bunch.Bunch",
     "sklearn.utils.validation.check_array",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
     # These two index memory with no checks of their own: see `check_indices`.
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.tree._tree.Tree",
 )
 _ENDINGS = (
-    (metrics, ("_score", "_loss", "_error", "_deviance", "_corrcoef")),
-    (feature_selection, ("chi2", "_classif", "_regression")),
-    (model_selection, ("KFold", "ShuffleSplit", "TimeSeriesSplit", "LeaveOneOut")),
+    ("metrics", ("_score", "_loss", "_error", "_deviance", "_corrcoef")),
+    ("feature_selection", ("chi2", "_classif", "_regression")),
+    ("model_selection", ("KFold", "ShuffleSplit", "TimeSeriesSplit", "LeaveOneOut")),
 )
 _NATIVE = ("lightgbm", "xgboost", "catboost")
 _NODE_BYTES = 64  # Less than any object takes in the file, so no honest file is counted too high.
@@ -66,27 +69,57 @@ def untrusted(names: Iterable[str]) -> Refused:
     fix = "Replace it with one of scikit-learn's own estimators, or with a NumPy ufunc."
     if any(name.startswith(_NATIVE) for name in names):
         fix = (
-            "That library reads its models in native code, with indices that fairbound cannot "
-            "check. Use the default estimator, which is histogram boosting."
+            "That library reads its models in native code, so only those that fairbound turns into "
+            "plain data are saved: plain trees on a dense table, behind the usual encoders."
         )
     return Refused(f"It holds {', '.join(map(repr, names))}, which is not trusted. {fix}")
 
 
+def dumps(objects: list[Any]) -> bytes:
+    import skops.io
+
+    return bytes(skops.io.dumps(objects))
+
+
 def loads(data: bytes) -> Any:
     """Rebuild what skops stored, having first looked at every type that it names."""
-    archive = plain_members(data)
-    _Unfolding(archive).size(json.loads(archive.read("schema.json")))
+    import skops.io
+    from sklearn.exceptions import InconsistentVersionWarning
+
+    bounded_archive(data)
     try:
-        return skops.io.loads(data, trusted=_trusted())
-    except UntrustedTypesFoundException:
+        with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
+            return skops.io.loads(data, trusted=_trusted())
+    except skops.io.exceptions.UntrustedTypesFoundException:
         raise untrusted(set(skops.io.get_untrusted_types(data=data)) - set(_trusted())) from None
+
+
+def bounded_archive(data: bytes) -> ZipFile:
+    """Open what skops stored. It is not compressed, so it cannot grow past the limit."""
+    archive = ZipFile(io.BytesIO(data))
+    if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
+        raise Refused("It was altered after it was saved: it has a compressed inner archive.")
+    _Unfolding(archive).size(json.loads(archive.read("schema.json")))
+    return archive
+
+
+def distribution(name: str) -> Any:
+    """One of SciPy's, from which a search draws its settings."""
+    from scipy import stats
+
+    if not isinstance(
+        family := getattr(stats, name, None), stats.rv_continuous | stats.rv_discrete
+    ):
+        raise untrusted([f"scipy.stats.{name}"])
+    return family
 
 
 @cache
 def _trusted() -> list[str]:
     public = [
         getattr(module, name)
-        for module, endings in _ENDINGS
+        for part, endings in _ENDINGS
+        for module in [import_module(f"sklearn.{part}")]
         for name in module.__all__
         if name.endswith(endings)
     ]

@@ -19,7 +19,8 @@ from fairbound.data.tables.labels import numbers_from
 from fairbound.data.tables.reading import read_table
 from fairbound.data.values.columns import as_serials
 from fairbound.data.values.text import FORMAT_1, StrPath
-from fairbound.models.encoding import TableEncoder
+from fairbound.models.portable.model import Portable
+from fairbound.models.wrapping import is_a
 from fairbound.tasks.recipe import Recipe
 
 # Its best constant did not have to meet the constraints, and its wording is of its own release.
@@ -85,14 +86,23 @@ def features(model: Any, X: Any) -> Any:
 def read_later(model: Any, path: StrPath, **options: Any) -> pd.DataFrame:
     """A model's columns in a later file. It has no schema, so their cells show what they hold."""
     used, stored = model.columns_.labels(used=True), getattr(model, "recipe_", None)
-    encoder: Any = getattr(getattr(model, "estimator_", None), "named_steps", {}).get("encode")
-    categories = encoder.categories_ if isinstance(encoder, TableEncoder) else {}
-    text = [encoder.columns_[i] for i, v in categories.items() if any(type(x) is str for x in v)]
-    if (
-        stored is None
-    ):  # To a model fitted in Python, "?" may be a category, and dates are not days.
-        dates = [encoder.columns_[i] for i in getattr(encoder, "dates_", ())]
+    text, dates = _text_and_dates(getattr(model, "estimator_", None))
+    if stored is None:  # In Python, "?" may be a category, and dates are not days.
         return read_table(path, only=used, verbatim=[*text, *dates], **options)
     text = [name for name in used if name in (*text, *stored["text"])]
     X = read_table(path, only=used, text=text, **options)
     return X.assign(**{name: numbers_from(X[name]) for name in used if name not in text})
+
+
+def _text_and_dates(estimator: Any) -> tuple[list[str], list[str]]:
+    """The columns that a ready-made model reads as text, and as dates."""
+    if isinstance(estimator, Portable):
+        found = estimator.features if "TableEncoder" in estimator.steps else []
+        text = [f.name for f in found if any(type(level) is str for level in f.levels or ())]
+        return list(dict.fromkeys(text)), [f.name for f in found if f.date]
+    encoder: Any = getattr(estimator, "named_steps", {}).get("encode")
+    if not is_a(encoder, "TableEncoder"):
+        return [], []
+    known = encoder.categories_.items()
+    text = [encoder.columns_[i] for i, levels in known if any(type(x) is str for x in levels)]
+    return text, [encoder.columns_[i] for i in encoder.dates_]

@@ -1,0 +1,168 @@
+"""What a fitted model does. It needs no training library, so `fairbound predict` loads none."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import fairbound.estimators.explaining as explaining
+from fairbound.core.evidence import as_chances, draw_classes
+from fairbound.core.types import Array
+from fairbound.core.walk import Reader, Rule, apply_rule
+from fairbound.data.frames import as_features, row_count, take
+from fairbound.data.tables.writing import atomic_path, check_output
+from fairbound.data.values.columns import Field
+from fairbound.data.values.text import StrPath
+from fairbound.data.withholding import Columns
+from fairbound.errors import Code
+from fairbound.models.exporting import onnx_model
+from fairbound.models.portable.converting import is_portable
+from fairbound.records.certificate import Certificate
+from fairbound.records.format1.tables import features
+
+_BLOCK = 50_000  # Rows predicted at once, so that memory stays flat.
+_FEW = 10  # Rows that are quicker to read cell by cell. A schema judges no scale from so few.
+_NUMBERS = (float, int, bool)
+
+
+class Fitted:
+    """The columns, the reader and the rule that a fit left, and its certificate."""
+
+    certificate_: Certificate
+    columns_: Columns
+    reader_: Reader
+    rule_: Rule
+
+    def explain(self, X: Any, *, label: Any = None) -> pd.DataFrame:
+        """What each of the model's columns adds to each row's score, points included.
+
+        A row's parts sum to its `decision_function`, or its prediction before clipping, less one
+        constant. They are exact for an additive model, and otherwise sampled Shapley values. A
+        part is 0 for a typical value. With a `label`, a positive part favours that class.
+        """
+        self._certified()
+        return explaining.explain(self, X, label)
+
+    @property
+    def adjustments_(self) -> pd.DataFrame:
+        """The points that the rule adds to the estimator's score: `column`, `value`, `points`."""
+        self._certified()
+        return explaining.adjustments(self)
+
+    def export(self, path: StrPath) -> None:
+        """Write the whole rule, from columns to decision, as a file that ONNX Runtime runs alone.
+
+        It has an input for each column that the model uses, and the output `prediction`. Its
+        metadata holds the `certificate`, as JSON.
+        """
+        self._certified()
+        if not is_portable(self.reader_):
+            raise Code.NOT_AVAILABLE(
+                "This model cannot be exported, because its estimator is not plain data. Use a "
+                "ready-made model, or trees or a linear model with the usual encoders, on a table."
+            )
+        check_output(path, ())
+        contents = onnx_model(self, {"certificate": self.certificate_.to_json()})
+        with atomic_path(path) as temporary:
+            temporary.write_bytes(contents)
+
+    def _certified(self) -> None:
+        if not self.certificate_.passed:
+            raise Code.NOT_AVAILABLE("The model was not certified, so it makes no predictions.")
+
+    def _apply(self, X: Any, method: Callable[[Rule, Array], Array] = apply_rule) -> Array:
+        """Call `method(rule, reading)` on the certified model's reading of X."""
+        self._certified()
+        if (cells := _plain_cells(self.columns_, X)) and is_portable(self.reader_):
+            return method(self.rule_, self.reader_.read(cells))
+        X = self.columns_.select(as_features(X), owner=type(self).__name__)
+        schema = self.columns_.schema
+        X = schema.later(X) if schema else features(self, X)
+        if (rows := row_count(X)) <= _BLOCK:
+            return method(self.rule_, self.reader_.read(X))
+        blocks = (take(X, slice(start, start + _BLOCK)) for start in range(0, rows, _BLOCK))
+        return np.concatenate([method(self.rule_, self.reader_.read(block)) for block in blocks])
+
+
+def _plain_cells(columns: Columns, X: Any) -> list[list[Any]] | None:
+    """The model's cells in a few rows, if the schema would neither change nor refuse any."""
+    schema = columns.schema
+    if type(X) is not pd.DataFrame or len(X) > _FEW or schema is None or schema.missing:
+        return None
+    places = {name: place for place, name in enumerate(X.columns.tolist())}
+    picked = [places.get(columns.names[index], -1) for index in columns.used]
+    if -1 in picked or len(places) < X.shape[1]:
+        return None
+    rows = [[row[place] for place in picked] for row in X.to_numpy(object).tolist()]
+    return rows if all(all(map(_is_plain, schema.fields, row)) for row in rows) else None
+
+
+def _is_plain(field: Field, cell: Any) -> bool:
+    if field.groups or field.unit or type(cell) not in (str, *_NUMBERS):
+        return False
+    if field.kind == "category":
+        return cell in field.categories or cell != cell
+    return field.kind == "number" and type(cell) in _NUMBERS
+
+
+class FittedClassifier(Fitted):
+    classes_: Array
+
+    def predict(self, X: Any, *, random_state: np.random.Generator | None = None) -> Array:
+        """The certified decisions, in your own labels.
+
+        Parameters
+        ----------
+        X : DataFrame, array or sparse matrix
+            Withheld columns may be left out.
+        random_state : numpy.random.Generator, optional
+            For a randomized model. By default each call draws fresh randomness.
+
+        Raises
+        ------
+        NoSolutionFound
+            If the safety test failed.
+        """
+        if random_state is not None and not isinstance(random_state, np.random.Generator):
+            raise Code.BAD_SETTING(
+                f"`random_state` must be a numpy Generator that you keep; got {random_state!r}. "
+                "A fixed seed would give every call the same draw, which voids the certificate."
+            )
+        outputs = self._apply(X)
+        if outputs.ndim == 2:
+            outputs = draw_classes(outputs, np.random.default_rng(random_state))
+        return np.asarray(self.classes_.take(outputs))
+
+    def predict_proba(self, X: Any) -> Array:
+        """The chance that `predict` returns each class: 0 or 1 unless the model is randomized."""
+        return as_chances(self._apply(X), len(self.classes_))
+
+    @property
+    def cutoff_(self) -> float:
+        """With two classes, the `decision_function` above which the second is decided."""
+        self._certified()
+        if len(self.classes_) != 2:
+            raise AttributeError("Only a model with two classes has a cut-off.")
+        return float(getattr(explaining.inner_rule(self), "cutoff", 0.0))
+
+    def decision_function(self, X: Any) -> Array:
+        """The score behind each decision, which is not itself certified.
+
+        With two classes it is the log odds of ``classes_[1]`` plus the points, and is compared
+        with `cutoff_`. With more, there is one column for each class.
+        """
+        scores = self._apply(X, lambda rule, reading: rule.score(reading))
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
+
+
+class FittedRegressor(Fitted):
+    def predict(self, X: Any) -> Array:
+        """The certified predictions, within `y_range`.
+
+        Raises
+        ------
+        NoSolutionFound
+            If the safety test failed.
+        """
+        return self._apply(X)

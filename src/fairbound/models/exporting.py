@@ -1,0 +1,135 @@
+"""The whole of a rule as one ONNX model, from the user's columns to the decision."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fairbound.core.types import Array
+from fairbound.data.values.schema import Schema
+from fairbound.language.groups import as_number
+from fairbound.models.points import CutoffRule
+from fairbound.models.portable.graph import Value
+from fairbound.models.portable.model import squashed
+from fairbound.models.portable.programs import CELLS, FIRST, MISSING, UNSEEN, Slot, Table
+from fairbound.models.rules import ChanceRule, CostRule, LeafRule, LeafValues, LinearRule, Shrunk
+from fairbound.models.tuned import Leaves, TunedRule
+
+_NO_TEXT = ("", "nan", "None", "<NA>")  # ONNX Runtime writes what is missing as one of these.
+
+
+def onnx_model(model: Any, metadata: Mapping[str, str]) -> bytes:
+    """It has an input for each column. The outputs are `prediction` and, for classes, `chances`."""
+    table, names = Table(), model.columns_.labels(used=True)
+
+    def free(name: str) -> str:
+        return free(f"{name}_") if name in names else name
+
+    reading = model.reader_.graph(table)
+    # A graph cannot raise, but this index is out of range for a row that cannot be read.
+    unread = np.isnan((reading * 0).sum()).astype("int64")
+    reading = reading + table.op("Gather", [0.0], unread, name="refuse a missing or unknown value")
+    outputs = _outputs(model.rule_, reading)
+    labels = getattr(model, "classes_", None)
+    if labels is None:
+        table.output(outputs, free("prediction"), "float64", ["rows"])
+    else:
+        labels, codes = _storable(labels), outputs.argmax()
+        if model.certificate_.randomized:
+            draw = table.input(free("draw"), "float64", ["rows"], "A fresh draw from [0, 1).")
+            codes = (draw >= np.tri(len(labels))[:-1] @ outputs).astype("float64").sum()
+        table.output(codes.pick(labels), free("prediction"), labels.dtype.name, ["rows"])
+        table.output(outputs.T, free("chances"), "float64", ["rows", len(labels)])
+    later, table.fields = table.fields, []  # A node must follow those that it reads.
+    _read_columns(table, names, model.columns_.schema)
+    table.fields += later
+    return table.model(metadata)
+
+
+def _storable(labels: Array) -> Array:
+    labels = np.array(labels.tolist())
+    if labels.dtype.kind not in "biuf":
+        return labels.astype(str).astype(object)
+    return labels.astype({"b": bool, "f": float}.get(labels.dtype.kind, np.int64))
+
+
+def _outputs(rule: Any, reading: Any) -> Any:
+    """What `rule.decide` gives: numbers, or a row with the chance of each class."""
+    match rule:
+        case LinearRule(weights, ends):
+            return (weights[None] @ reading)[0].clip(*ends)
+        case LeafValues(values):
+            return reading[0].pick(values)
+        case LeafRule(chances, _):
+            return reading[0].pick(chances).T
+        case CutoffRule(weights, cutoff):
+            return (weights[None] @ reading > cutoff)[0].pick(np.eye(2)).T
+        case CostRule(costs):
+            return _surely(-costs.T @ reading, costs.shape[1])
+        case ChanceRule(classes, randomized):
+            return reading if randomized else _surely(reading, classes)
+        case Shrunk(inner, base, span):
+            return (1 - span) * base[:, None] + span * _outputs(inner, reading)
+        case TunedRule(tuned, costs):
+            chances = _tuned_chances(tuned, reading)
+            return chances if costs is None else _surely(-costs.T @ chances, len(costs))
+    return rule.graph(reading)
+
+
+def _surely(scores: Value, classes: int) -> Value:
+    return scores.argmax().pick(np.eye(classes)).T
+
+
+def _tuned_chances(model: Any, reading: Any) -> Any:
+    values, count = model.values, model.values.shape[1]
+    if not isinstance(model, Leaves):
+        return squashed(values[1:].T @ reading + values[0][:, None], count)
+    total = (reading + model.starts[:, None]).pick(values).sum().T
+    if model.logit:
+        return squashed(total, count)
+    mean = total / len(model.starts)
+    return mean if count > 1 else (1 - mean).stack(mean)
+
+
+def _read_columns(table: Table, names: Sequence[str], schema: Schema | None) -> None:
+    markers, rows = schema.missing if schema else (), dict[Slot, Value]()
+    for index, name in enumerate(names):
+        slots = [slot for slot in table.slots if slot.column == index]
+        known = [category for slot in slots for category in slot.categories or ()]
+        field = schema.fields[index] if schema else None
+        text = any(isinstance(c, str) for c in (*known, *(field.categories if field else ())))
+        text |= field is not None and field.kind == "category" and not field.categories
+        about = "Days since 1970." if field and field.kind == "date" else ""
+        column = table.input(name, "object" if text else "float64", ["rows"], about)
+        for marker in () if text else filter(np.isfinite, map(as_number, markers)):
+            column = (column == marker).op("Where", np.nan, column)
+        for slot in slots:
+            rows[slot] = _text_codes(column, slot, markers) if text else _numbers(column, slot)
+    parts = [rows[slot].op("Unsqueeze", [0]) for slot in table.slots]
+    table.op("Concat", *parts, axis=0, name=CELLS)
+
+
+def _look_up(column: Value, codes: Mapping[Any, int], kind: type) -> Value:
+    keys, values = np.array(list(codes), kind), np.array(list(codes.values()), float)
+    rest = np.array([UNSEEN], float)
+    return column.op("LabelEncoder", keys_tensor=keys, values_tensor=values, default_tensor=rest)
+
+
+def _numbers(column: Value, slot: Slot) -> Value:
+    if slot.categories is None:
+        return column
+    codes = {category: code for code, category in enumerate(slot.categories, FIRST)}
+    return _look_up(column, codes | {np.nan: MISSING}, float)
+
+
+def _text_codes(column: Value, slot: Slot, markers: Sequence[str]) -> Value:
+    """Find text as it is; or else without spaces at its ends, and in the usual letter cases."""
+    exact = {str(category): code for code, category in enumerate(slot.categories or (), FIRST)}
+    ways = str.lower, str.upper, str.title, str.capitalize, str
+    loose = {way(text.strip()): code for way in ways for text, code in exact.items()}
+    gaps = dict.fromkeys((*_NO_TEXT, *markers), MISSING)
+    # One more row, or a column that is all blank would split into no part at all.
+    split = column.stack(np.array(["."], object)).op("StringSplit", maxsplit=0, outputs=2)
+    trimmed = split.op("Slice", [0], [-1]).op("Reshape", [-1])
+    first, second = _look_up(column, gaps | exact, object), _look_up(trimmed, gaps | loose, object)
+    return (first == UNSEEN).op("Where", second, first)  # type: ignore[no-any-return]

@@ -1,0 +1,248 @@
+"""Read the last step of a fitted estimator, from whichever library, by its attributes alone.
+
+No library is imported, so the stored attributes of a file of format 1 can be read the same way.
+Each function gives fields of `Portable`, and raises ValueError for what they cannot hold.
+"""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fairbound.core.types import Array
+from fairbound.models.portable.trees import Trees
+from fairbound.models.wrapping import is_a, is_linear, library_of
+
+_FORESTS = ("BaseDecisionTree", "BaseForest", "BaseBagging")
+_LOGARITHMIC = ("poisson", "gamma", "tweedie")
+
+
+class _Tree(NamedTuple):
+    """One tree, in the terms of `Trees`. `sets` has the categories that go left, by node."""
+
+    feature: Array
+    threshold: Array
+    missing_go_to_left: Array
+    children_left: Array
+    children_right: Array
+    value: Array
+    output: int = 0
+    sets: Mapping[int, Any] = {}
+    root: int = 0
+
+
+def read_model(model: Any) -> dict[str, Any]:
+    """`categories` is no field: by feature, it lists those that the trees know by their places."""
+    if library_of(model) == "lightgbm":
+        return _lightgbm(getattr(model, "booster_", model))
+    if library_of(model) == "xgboost":
+        return _xgboost(model)
+    if is_a(model, "Additive"):
+        return _additive(model)
+    if is_a(model, "BaseHistGradientBoosting"):
+        return _histogram_boosting(model)
+    if is_a(model, "BaseGradientBoosting"):
+        return _gradient_boosting(model)
+    return _forest(model) if is_a(model, *_FORESTS) else _linear(model)
+
+
+def _link(model: Any, objective: Any = "") -> str:
+    if hasattr(model, "classes_"):
+        return "logit"
+    return "exp" if any(name in str(objective).lower() for name in _LOGARITHMIC) else "identity"
+
+
+def _joined(trees: Sequence[_Tree], **more: Any) -> Trees:
+    sizes = [len(tree.feature) for tree in trees]
+    starts, members = np.cumsum([0, *sizes[:-1]]), [np.empty(0)]
+    feature, threshold, missing, left, right, value = (
+        np.concatenate([tree[index] for tree in trees]) for index in range(6)
+    )
+    threshold, offsets = threshold.astype(float), np.repeat(starts, sizes)
+    for start, tree in zip(starts, trees, strict=True):
+        for node, among in sorted(tree.sets.items()):
+            threshold[start + node] = np.nan
+            members += [among if len(among) else [-1], [np.nan]]  # ONNX takes no empty set.
+    children = (np.where(left < 0, -1, side + offsets).astype(np.int32) for side in (left, right))
+    arrays = feature.astype(np.int32), threshold, missing.astype(bool), *children
+    value = np.where(left[:, None] < 0, value.reshape(len(value), -1), 0.0)
+    roots, outputs = starts + [tree.root for tree in trees], np.array([t.output for t in trees])
+    return Trees(*arrays, value, np.concatenate(members), starts, roots, outputs, **more)
+
+
+def _rounding_to_at_most(threshold: Array) -> Array:
+    """The greatest double that is at most the threshold once it is rounded to single precision."""
+    with np.errstate(over="ignore"):
+        last = threshold.astype(np.float32)
+        last = np.where(last > threshold, np.nextafter(last, -np.inf), last)
+        edge = (last.astype(float) + np.nextafter(last, np.inf)) / 2
+        return np.where(edge.astype(np.float32) > last, np.nextafter(edge, -np.inf), edge)
+
+
+def _bits(words: Any) -> Array:
+    return np.flatnonzero(np.unpackbits(np.array(words, "<u4").view("u1"), bitorder="little"))
+
+
+def _linear(model: Any) -> dict[str, Any]:
+    if not is_linear(model) or is_a(model, "RANSACRegressor"):
+        raise ValueError(f"{type(model).__name__} is not a tree, an ensemble or a linear model")
+    weights = np.atleast_2d(np.asarray(model.coef_, float))
+    link = _link(model, type(model).__name__)
+    if is_a(model, "TweedieRegressor") and model.link != "log":
+        link = "exp" if model.link == "auto" and model.power > 0 else "identity"
+    if (loss := getattr(model, "loss", None)) == "modified_huber":
+        raise ValueError("its chances are not log odds")
+    if loss == "log_loss" or _one_against_rest(model):
+        link = "each"
+    constant = np.zeros(len(weights)) + model.intercept_
+    return {"link": link, "constant": constant, "weights": weights}
+
+
+def _one_against_rest(model: Any) -> bool:
+    scheme = getattr(model, "multi_class", None)
+    return is_a(model, "LogisticRegression") and (scheme == "ovr" or model.solver == "liblinear")
+
+
+def _tree(member: Any, value: Array, output: int = 0, columns: Any = None) -> _Tree:
+    nodes = member.tree_
+    feature = nodes.feature if columns is None else columns[nodes.feature.clip(0)]
+    sides = nodes.missing_go_to_left, nodes.children_left, nodes.children_right
+    return _Tree(feature, _rounding_to_at_most(nodes.threshold), *sides, value, output)
+
+
+def _forest(model: Any) -> dict[str, Any]:
+    members, width = getattr(model, "estimators_", [model]), len(getattr(model, "classes_", [0]))
+    subsets, trees = getattr(model, "estimators_features_", [None] * len(members)), []
+    for member, columns in zip(members, subsets, strict=True):
+        values = np.zeros((len(member.tree_.value), width))
+        met = slice(None) if member is model or width == 1 else member.classes_.astype(int)
+        values[:, met] = member.tree_.value[:, 0]
+        trees.append(_tree(member, values, 0, columns))
+    sizes = np.array(model.tree_.n_node_samples) if members[0] is model else None
+    forest = _joined(trees, n_node_samples=sizes)
+    return {"link": "mean", "constant": np.zeros(width), "trees": forest}
+
+
+def _gradient_boosting(model: Any) -> dict[str, Any]:
+    rate = model.learning_rate * (2 if model.loss == "exponential" else 1)
+    members = np.ndenumerate(model.estimators_)
+    trees = [_tree(tree, rate * tree.tree_.value[:, 0], output) for (_, output), tree in members]
+    constant = np.zeros(model.estimators_.shape[1])
+    if model.init is None and hasattr(model, "classes_"):
+        odds = np.log(model.init_.class_prior_)
+        constant = odds if len(odds) > 2 else np.diff(odds)
+    elif model.init is None:
+        constant = np.ravel(model.init_.constant_)
+    return {"link": _link(model), "constant": constant, "trees": _joined(trees)}
+
+
+def _histogram_boosting(model: Any) -> dict[str, Any]:
+    order, categories, trees = np.arange(model.n_features_in_), {}, []
+    if model._preprocessor is not None:  # It puts the columns of categories first.
+        order = np.argsort(~model.is_categorical_, kind="stable")
+        known = model._preprocessor.transformers_[0][1].categories_
+        categories = {int(i): values.tolist() for i, values in zip(order, known, strict=False)}
+    for output, tree in (pair for step in model._predictors for pair in enumerate(step)):
+        nodes, leaf = tree.nodes, tree.nodes["is_leaf"] > 0
+        by_set, bitsets = np.flatnonzero(nodes["is_categorical"] * ~leaf), tree.raw_left_cat_bitsets
+        sets = {node: _bits(bitsets[nodes["bitset_idx"][node]]) for node in by_set.tolist()}
+        tests = order[nodes["feature_idx"]], nodes["num_threshold"], nodes["missing_go_to_left"]
+        children = (np.where(leaf, -1, nodes[side].astype(int)) for side in ("left", "right"))
+        trees.append(_Tree(*tests, *children, nodes["value"], output, sets))
+    link, constant = _link(model, model.loss), np.ravel(model._baseline_prediction)
+    return {"link": link, "constant": constant, "trees": _joined(trees), "categories": categories}
+
+
+def _additive(model: Any) -> dict[str, Any]:
+    found = _histogram_boosting(model.trees_) if hasattr(model, "trees_") else {"constant": 0.0}
+    if model.basis_ is None:
+        return found
+    constant = np.atleast_1d(found["constant"] + model.constant_)
+    own = {"basis": model.basis_, "table": model.table_}
+    return found | own | {"link": _link(model), "constant": constant}
+
+
+def _lightgbm(booster: Any) -> dict[str, Any]:
+    """From its text form, which ends at the best iteration."""
+    head, *blocks = booster.model_to_string().partition("end of trees")[0].split("\nTree=")
+    count, trees, missing = booster.num_model_per_iteration(), [], np.nan
+    share = count / len(blocks) if "\naverage_output" in head else 1.0
+    objective = head.partition("\nobjective=")[2].partition("\n")[0]
+    share *= float(objective.partition("sigmoid:")[2] or 1)
+    for index, block in enumerate(blocks):
+        lines = (line.partition("=") for line in block.split("\n"))
+        tree = {key: np.array(text.split(), float) for key, _, text in lines if text}
+        if tree["is_linear"].any():
+            raise ValueError("its leaves hold linear models")
+        kind, threshold = tree.get("decision_type", np.empty(0)).astype(int), tree.get("threshold")
+        trees.append(_lightgbm_tree(tree, kind, threshold, share)._replace(output=index % count))
+        missing = 0.0 if (kind >> 2 == 1).any() else missing
+    link = next((link for name, link in _OBJECTIVES if name in objective), "identity")
+    found = {"link": link, "constant": np.zeros(count), "trees": _joined(trees, missing=missing)}
+    return found | {"categories": booster.pandas_categorical or []}
+
+
+def _lightgbm_tree(tree: dict[str, Array], kind: Array, threshold: Any, share: float) -> _Tree:
+    """Leaves come first, and so keep the numbers that LightGBM gives them."""
+    leaves, none = len(tree["leaf_value"]), np.empty(0)
+    left, right = (tree.get(side, none).astype(int) for side in ("left_child", "right_child"))
+    left, right = (np.where(side < 0, ~side, side + leaves) for side in (left, right))
+    threshold, sets = none if threshold is None else threshold, {}
+    for node in np.flatnonzero(kind & 1):
+        start, stop = tree["cat_boundaries"][int(threshold[node]) :][:2].astype(int)
+        sets[leaves + node] = _bits(tree["cat_threshold"][start:stop])
+    # A split that saw no missing value reads one as 0. In a set of categories there is none.
+    missing = np.where(kind >> 2 == 0, threshold >= 0, kind & 2 > 0) & (kind & 1 == 0)
+    splits = tree.get("split_feature", none), threshold, missing, left, right
+    nodes = [np.concatenate([np.full(leaves, -1), part]) for part in splits]
+    value = np.concatenate([share * tree["leaf_value"], np.zeros(len(kind))])
+    return _Tree(*nodes, value, 0, sets, leaves if len(kind) else 0)
+
+
+def _xgboost(model: Any) -> dict[str, Any]:
+    """From its JSON. Its estimators stop at the best iteration, and a Booster does not."""
+    booster = model.get_booster() if hasattr(model, "get_booster") else model
+    learner = json.loads(booster.save_raw("json"))["learner"]
+    saved, trees = learner["gradient_booster"]["model"], []
+    best = booster.attr("best_iteration") if booster is not model else None
+    used = saved["iteration_indptr"][-1 if best is None else int(best) + 1]
+    for output, tree in zip(saved["tree_info"], saved["trees"][:used], strict=False):
+        numbers, ends = np.float32(tree["split_conditions"]), tree["categories_segments"]
+        parts = (tree["categories"][a:b] for a, b in pairwise([*ends, None]))
+        sets = dict(zip(tree["categories_nodes"], parts, strict=True))
+        # It goes left below a threshold, and right in a set.
+        threshold = _rounding_to_at_most(np.nextafter(numbers, -np.inf).astype(float))
+        swapped = np.isin(np.arange(len(numbers)), list(sets))
+        children = np.array([tree["left_children"], tree["right_children"]])
+        sides = swapped != tree["default_left"], *np.where(swapped, children[::-1], children)
+        trees.append(
+            _Tree(np.array(tree["split_indices"]), threshold, *sides, numbers, output, sets)
+        )
+    link = next(
+        (to for name, to in _OBJECTIVES if name in learner["objective"]["name"]), "identity"
+    )
+    base = np.array(learner["learner_model_param"]["base_score"].strip("[]").split(","), float)
+    if link == "exp" or "logistic" in learner["objective"]["name"]:
+        base = np.log(base if link == "exp" else base / (1 - base))
+    forest = _joined(trees, missing=float(getattr(model, "missing", np.nan)))
+    constant = np.zeros(max(saved["tree_info"]) + 1) + base
+    categories = dict(_xgboost_categories(saved.get("cats", {}).get("enc", ())))
+    return {"link": link, "constant": constant, "trees": forest, "categories": categories}
+
+
+def _xgboost_categories(encoded: Any) -> Iterator[tuple[int, list[Any]]]:
+    for index, column in enumerate(encoded):
+        if "offsets" not in column:
+            yield index, column["values"]
+        elif column["offsets"]:
+            text = bytes(np.array(column["values"]).astype(np.uint8)).decode("ascii")
+            yield index, [text[start:stop] for start, stop in pairwise(column["offsets"])]
+
+
+_OBJECTIVES = (
+    ("multiclassova", "each"),
+    *((name, "logit") for name in ("binary", "multi", "cross_entropy")),
+    *((name, "exp") for name in _LOGARITHMIC),
+)
