@@ -1,7 +1,6 @@
 """Files of format 1 must open in every later release."""
 
 import json
-from importlib.metadata import version
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -16,19 +15,12 @@ FOLDER = Path(__file__).parents[1] / "persistence" / "format1"
 RECORDED = json.loads((FOLDER / "recorded.json").read_text())
 
 
-def release(text):
-    return tuple(map(int, text.split(".")[:2]))
-
-
-@pytest.mark.filterwarnings("ignore:The model was saved with scikit-learn")
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", RECORDED)
 def test_it_opens_predicts_and_verifies_as_recorded(name):
     path, table = FOLDER / f"{name}.model", pd.read_csv(FOLDER / "table.csv")
     manifest = json.loads(ZipFile(path).read("manifest.json"))
     assert manifest["format"] == 1
-    for library in ("scikit-learn", "skops"):
-        if release(version(library)) < release(manifest["versions"][library]):
-            pytest.skip(f"{library} is older than the file")
     model, X = load(path), table[["sex", "job", "score"]]
     for method, recorded in RECORDED[name].items():
         outputs = getattr(model, method)(X[:20])

@@ -1,4 +1,3 @@
-import contextlib
 import io
 import json
 from zipfile import ZipFile
@@ -31,15 +30,14 @@ def traces(path):
     found = []
 
     def look(node):
-        with contextlib.suppress(ValueError, TypeError):  # A long list is stored as text.
-            node = node | {"text": json.loads(json.loads(node.get("content")))}
         found.extend(key for key, item in node.items() if type(item) is list and len(item) == ROWS)
         return node
 
-    inner = ZipFile(io.BytesIO(ZipFile(path).read("model.skops")))
-    json.loads(inner.read("schema.json"), object_hook=look)
-    for name in set(inner.namelist()) - {"schema.json"}:
-        array = np.load(io.BytesIO(inner.read(name)))
+    outer = ZipFile(path)
+    inner = ZipFile(io.BytesIO(outer.read("objects.skops")))
+    json.loads(outer.read("model.json"), object_hook=look)
+    for archive, name in ((a, n) for a in (outer, inner) for n in a.namelist() if ".npy" in n):
+        array = np.load(io.BytesIO(archive.read(name)))
         cells = np.isin(X.astype("f4"), array.astype("f4")) if array.dtype.kind == "f" else X * 0
         if ROWS in array.shape or (cells.sum(axis=1) > 1).any():
             found.append(name)
@@ -80,7 +78,7 @@ def test_a_forest_loses_its_sample_weights(path):
 
 @pytest.mark.parametrize("planted", [X[:1], np.ones(ROWS), [0] * ROWS])
 def test_the_search_finds_what_is_planted(planted, path):
-    model = SeldonianRegressor(linear_model.Ridge()).fit(X, y)
+    model = SeldonianRegressor(PLSRegression()).fit(X, y)
     model.estimator_.planted_ = planted
     save(model, path)
     assert traces(path)

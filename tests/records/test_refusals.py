@@ -1,6 +1,7 @@
 import copy
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -8,12 +9,18 @@ import numpy as np
 import pytest
 import skops.io
 from refusals import refused
+from sklearn.compose import make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
+from sklearn.tree import DecisionTreeClassifier
 
 from fairbound import InputError, SeldonianClassifier, load, save
 from fairbound.estimators import files, named_model
+from fairbound.models.encoding import TableEncoder
 from fairbound.records.files import archive as container
 
 
@@ -39,9 +46,27 @@ def rewrite(path, name, change):
             archive.writestr(member, data)
 
 
-def write_unchecked(model, path, /, **changes):
+def write_unchecked(model, path, members=(), **changes):
     """A file with a right checksum, which `save` would not have written."""
-    container.write(path, files._contents(model)._replace(**changes))
+    contents = files._contents(model)
+    container.write(path, contents._replace(members=contents.members | dict(members), **changes))
+
+
+def holding(part):
+    """The members of a model that has another library's object."""
+    stored = {"fairbound:": "classifier", "a": {"fairbound:": "object", "place": 0, "state": {}}}
+    objects = part if isinstance(part, bytes) else skops.io.dumps([part])
+    return {"model.json": json.dumps(stored).encode(), "objects.skops": objects}
+
+
+def behind_pca(model):
+    """No plain data holds this step, so the model is stored as scikit-learn's own state."""
+    return make_pipeline(TableEncoder(one_hot=True), PCA(3), model)
+
+
+@pytest.fixture(scope="module")
+def foreign(fit):
+    return fit(behind_pca(DecisionTreeClassifier(max_depth=3)))
 
 
 def test_every_truncation_and_changed_byte_is_noticed(tree, table, path):
@@ -79,7 +104,7 @@ def test_other_files_are_not_models(path):
     ("member", "old", "new", "naming"),
     [
         ("certificate.json", b'"delta": 0.05', b'"delta": 0.01', "altered"),
-        ("model.skops", b"<= 0.3", b"<= 0.1", "altered"),
+        ("model.json", b"<= 0.3", b"<= 0.1", "altered"),
         ("manifest.json", b'"numpy": "', b'"numpy": "9', "altered"),
         ("manifest.json", b'"format": 2', b'"format": 3', ["format 3", "Upgrade"]),
     ],
@@ -92,18 +117,24 @@ def test_edited_files(tree, path, member, old, new, naming):
 
 
 def test_a_class_from_a_later_release(tree, path):
-    write_unchecked(tree, path, model=skops.io.dumps({"fairbound:": "ranker"}))
+    write_unchecked(tree, path, {"model.json": b'{"fairbound:": "ranker"}'})
     with refused("bad-model-file", "path", ["'ranker'", "Upgrade"]):
         load(path)
 
 
-def test_another_scikit_learn_gets_one_warning(tree, table, path):
+@pytest.mark.filterwarnings("error")
+def test_another_scikit_learn_matters_only_to_its_own_state(tree, foreign, table, path):
     versions = files._contents(tree).versions | {"scikit-learn": "1.0.2"}
-    write_unchecked(tree, path, versions=versions)
+    write_unchecked(tree, path, {"objects.skops": b""}, versions=versions)
+    assert (load(path).predict(table[0]) == tree.predict(table[0])).all()
+    with refused("bad-estimator", naming="set_params(estimator="):
+        load(path).fit(table[0], table[2])
+
+    write_unchecked(foreign, path, versions=versions)
     with pytest.warns(UserWarning, match=r"scikit-learn '1\.0\.2'.*verify") as caught:
-        assert (load(path).predict(table[0]) == tree.predict(table[0])).all()
+        assert (load(path).predict(table[0]) == foreign.predict(table[0])).all()
     assert len(caught) == 1
-    write_unchecked(tree, path, versions=versions, model=b"")
+    write_unchecked(foreign, path, {"objects.skops": b""}, versions=versions)
     with refused("bad-model-file", "path", "'1.0.2'"):
         load(path)
 
@@ -127,15 +158,15 @@ def test_save_names_what_is_not_trusted_and_keeps_the_old_file(fit, path, step, 
 @pytest.mark.parametrize(
     ("library", "name"), [("lightgbm", "LGBMClassifier"), ("xgboost", "XGBClassifier")]
 )
-def test_native_boosters_are_refused_by_name(table, fit, path, library, name):
+def test_boosters_that_are_not_plain_data_are_refused_by_name(table, fit, path, library, name):
     booster = getattr(pytest.importorskip(library), name)(n_estimators=2, n_jobs=1)
-    with refused("bad-model-file", "model", [name, "native code"]):
-        save(fit(named_model("tree").set_params(model=booster), y=1 * (table[1] > 0)), path)
+    with refused("bad-model-file", "model", [library, "native code"]):
+        save(fit(behind_pca(booster), y=1 * (table[1] > 0)), path)
 
 
 @pytest.mark.parametrize(("part", "name"), [(Homemade(), "Homemade"), (doubled, "doubled")])
 def test_load_names_what_is_not_trusted(tree, path, part, name):
-    write_unchecked(tree, path, model=skops.io.dumps({"fairbound:": "classifier", "a": part}))
+    write_unchecked(tree, path, holding(part))
     with refused("bad-model-file", "path", [name, "not trusted"]):
         load(path)
 
@@ -182,10 +213,10 @@ def test_a_small_file_cannot_unfold_past_the_limit(tree, path):
     for level in range(2, 40):
         again = {"__loader__": "ListNode", "__id__": level - 1}
         node = {"__loader__": "ListNode", "__id__": level, "content": [node, again]}
-    write_unchecked(tree, path, model=inner_archive(node))
+    write_unchecked(tree, path, holding(inner_archive(node)))
     with refused("bad-model-file", "path", "past the limit"):
         load(path)
-    write_unchecked(tree, path, model=inner_archive({}, ZIP_DEFLATED))
+    write_unchecked(tree, path, holding(inner_archive({}, ZIP_DEFLATED)))
     with refused("bad-model-file", "path", "compressed"):
         load(path)
 
@@ -200,8 +231,8 @@ def test_a_small_file_cannot_unfold_past_the_limit(tree, path):
         ("feature", -2),
     ],
 )
-def test_a_tree_with_a_bad_index(tree, path, field, value):
-    model = copy.deepcopy(tree)
+def test_a_tree_with_a_bad_index(foreign, path, field, value):
+    model = copy.deepcopy(foreign)
     nodes = model.estimator_[-1].tree_
     state = copy.deepcopy(nodes.__getstate__())
     state["nodes"][field][0] = value
@@ -223,17 +254,71 @@ def test_a_tree_with_a_bad_index(tree, path, field, value):
     ],
 )
 def test_boosting_with_a_bad_index(fit, path, changes):
-    model = fit("boosted")
+    picked = make_column_transformer((PCA(2), ["score", "debt"]), ("passthrough", ["job"]))
+    boosting = HistGradientBoostingClassifier(max_iter=3, categorical_features=[2])
+    model = fit(make_pipeline(TableEncoder(), picked, boosting))
     for field, value in changes.items():
-        model.estimator_[-1].trees_._predictors[-1][0].nodes[field][0] = value
+        model.estimator_[-1]._predictors[-1][0].nodes[field][0] = value
     write_unchecked(model, path)
     with refused("bad-model-file", "path", "a tree has"):
         load(path)
 
 
 def test_a_forest_is_checked_to_its_last_tree(fit, path):
-    model = fit("forest")
+    model = fit(behind_pca(RandomForestClassifier(3)))
     model.estimator_[-1].estimators_[-1].n_features_in_ = np.int64(1)
     write_unchecked(model, path)
     with refused("bad-model-file", "path", "count of features"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "naming"),
+    [
+        ("children_left", 10**6, "node index"),
+        ("children_right", 0, "node index"),
+        ("children_right", -1, "node index"),
+        ("roots", 1, "node index"),
+        ("feature", 3, "feature index"),
+        ("feature", -1, "feature index"),
+        ("output", 1, "output out of range"),
+        ("starts", -1, "count of nodes"),
+        ("members", np.nan, "set of categories"),
+    ],
+)
+def test_plain_trees_with_a_bad_index(fit, path, field, value, naming):
+    model = fit("boosted")
+    getattr(model.reader_.estimator.trees, field)[0] = value
+    write_unchecked(model, path)
+    with refused("bad-model-file", "path", naming):
+        load(path, light=True)
+
+
+def test_a_rule_must_cover_every_leaf(tree, path):
+    model = copy.copy(tree)
+    model.rule_ = replace(tree.rule_, chances=tree.rule_.chances[:-1])
+    write_unchecked(model, path)
+    with refused("bad-model-file", "path", "out of bounds"):
+        load(path)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "naming"),
+    [
+        (b'"link":"mean"', b'"link":"Loop"', "Loop"),
+        (b'"arrays/0.npy"', b'"../outside.npy"', "outside.npy"),
+    ],
+)
+def test_unknown_operators_and_other_files(tree, path, old, new, naming):
+    np.save(path.with_name("outside.npy"), np.zeros(2))
+    stored = files._contents(tree).members["model.json"]
+    write_unchecked(tree, path, {"model.json": stored.replace(old, new)})
+    with refused("bad-model-file", "path", naming):
+        load(path)
+
+
+def test_an_array_cannot_hold_a_pickle(tree, path):
+    np.save(data := io.BytesIO(), np.array([{}], object))
+    write_unchecked(tree, path, {"arrays/0.npy": data.getvalue()})
+    with refused("bad-model-file", "path", "allow_pickle"):
         load(path)

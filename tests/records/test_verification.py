@@ -107,7 +107,7 @@ def test_other_settings(table, model, settings, naming):
 
 
 def test_another_rule(table, model):
-    model.estimator_[-1].intercept_ += 0.5
+    model.reader_.estimator.constant[:] += 0.5
     with refused("mismatch", naming="estimate is"):
         verify(model, table[0], table[2])
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from fairbound.models.portable.graph import Value
 from fairbound.models.portable.programs import FIRST, MISSING, Compiled, Slot, Table
 from fairbound.models.portable.trees import Trees
 from fairbound.models.tracing import Feature
+
+Link = Literal["identity", "exp", "logit", "each", "mean"]
 
 MOST_FEATURES = 2000
 _MOST_LOOKUPS = 5_000_000
@@ -30,7 +32,7 @@ class Portable(Compiled):
     features: list[Feature]
     guards: list[Feature]  # A row cannot be read if one of these is NaN.
     classes_: Array | None
-    link: Literal["identity", "exp", "logit", "each", "mean"]
+    link: Link
     constant: Array
     trees: Trees | None = None
     weights: Array | None = None
@@ -39,6 +41,8 @@ class Portable(Compiled):
     complete: bool = False  # Whether it needs every feature to be a finite number.
 
     def __post_init__(self) -> None:
+        if self.link not in get_args(Link):
+            raise ValueError(f"the link {self.link!r} is unknown")
         if len(self.features) > MOST_FEATURES:
             raise ValueError(f"it has more than {MOST_FEATURES:,} features")
         if self.trees:
