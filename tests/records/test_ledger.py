@@ -65,7 +65,7 @@ def test_python_writes_nothing_unless_asked(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", [".", "data.csv", "data.csv/ledger"])
 def test_a_ledger_that_cannot_be_written_stops_and_harms_nothing(tmp_path, name):
     (tmp_path / "data.csv").write_text("a,b\n1,2\n")
-    with pytest.warns(UserWarning, match="not counted"):
+    with pytest.warns(UserWarning, match="did not count"):
         assert attempt(tmp_path / name) == attempt(None)
     assert (tmp_path / "data.csv").read_text() == "a,b\n1,2\n"
 

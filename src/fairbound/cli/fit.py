@@ -57,10 +57,24 @@ def fit(
     spec = fairbound.Spec(**settings)
     recipe = fairbound.Recipe.of(spec, **question.roles(reading))
     with step("Reading the table"):
-        name, inner = training.model, dict(map(_setting, training.settings or ()))
-        model = fairbound.make_estimator(spec, name, **inner)
+        model = fairbound.make_estimator(spec, training.model, **model_settings(training.settings))
         data = recipe.read(table, **vars(testing))
     model.set_params(**data.settings)
+    wanted: dict[str, Any] = {"out": out, "dry_run": dry_run, "alternatives": alternatives}
+    return finish(model, data, testing.safety or table, showing=showing, **wanted)
+
+
+def finish(
+    model: Any,
+    data: Any,
+    table: Path,
+    *,
+    out: Path | None,
+    dry_run: bool,
+    showing: Showing,
+    alternatives: bool = False,
+) -> int:
+    """Forecast; or fit, count the attempt on the tested `table`, and save. Then show the result."""
     if dry_run:
         with step("Forecasting from the training rows"):
             forecast = model.forecast(data)
@@ -72,32 +86,34 @@ def fit(
 
     with step(f"Fitting and testing on {len(data.y):,} rows"):
         warnings.simplefilter("ignore", fairbound.OutcomeWarning)
-        model.certificate_ = recorded(model.fit(data).certificate_, testing.safety or table)
-    passed = model.certificate_.passed
-    if passed and out is not None:
+        model.certificate_ = certificate = recorded(model.fit(data).certificate_, table)
+    if certificate.passed and out is not None:
         fairbound.save(model, out)
-    show(model.certificate_, showing)
-    if passed and training.model == "tree" and not showing.json:
-        say(f"\nRules\n{fairbound.tree_rules(model)}")
-    if passed and not showing.json and (card := model.inspect().scorecard) is not None:
-        say(f"\nScorecard\n{card.to_string(index=False)}")
-        if hasattr(model, "cutoff_"):
-            say(f"A total above {model.cutoff_:.6g} favours {model.classes_[1]}.")
-    note(f"\n{_outcome(model.certificate_, out)}")
+    show(certificate, showing)
+    if certificate.passed and not showing.json:
+        if (inspection := model.inspect()).tree is not None:
+            say(f"\nRules\n{fairbound.tree_rules(model)}")
+        if inspection.scorecard is not None:
+            say(f"\nScorecard\n{inspection.scorecard.to_string(index=False)}")
+            if inspection.cutoff is not None:
+                say(f"A total above {inspection.cutoff:.6g} favours {model.classes_[1]}.")
+    note(f"\n{_outcome(certificate, out)}")
     write_report(showing, model, data)
-    return 0 if passed else 1
+    return 0 if certificate.passed else 1
 
 
-def _setting(text: str) -> tuple[str, object]:
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not equals:
-        raise fairbound.Code.BAD_SETTING(
-            f"--set takes a model setting, such as max_depth=8; got {text!r}."
-        )
-    try:
-        return key, ast.literal_eval(value)
-    except (ValueError, SyntaxError, TypeError):
-        return key, _WORDS.get(value.lower(), value)
+def model_settings(texts: list[str] | None) -> dict[str, Any]:
+    """What --set gave."""
+    found: dict[str, Any] = {}
+    for text in texts or ():
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not equals:
+            message = f"--set takes a model setting, such as max_depth=8; got {text!r}."
+            raise fairbound.Code.BAD_SETTING(message)
+        found[key] = _WORDS.get(value.lower(), value)
+        with suppress(ValueError, SyntaxError, TypeError):
+            found[key] = ast.literal_eval(value)
+    return found
 
 
 def _outcome(certificate: Any, out: Path | None) -> str:

@@ -6,7 +6,7 @@ import json
 import sqlite3
 import textwrap
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -22,7 +22,7 @@ from fairbound.records.results import ConstraintResult, GroupCount
 from fairbound.records.tallies import GroupTally, rates
 from fairbound.search.performance import Performance
 from fairbound.tasks.problem import Units
-from fairbound.words import number, printable
+from fairbound.words import counted, number, printable
 
 FORMAT = 2
 _WIDTH = 96
@@ -127,10 +127,7 @@ class Certificate:
         try:
             attempt, deltas = enter(Path(ledger), [self.fingerprint, *identities], test, self.delta)
         except (OSError, sqlite3.Error, TypeError) as error:
-            message = (
-                f"This attempt is not counted: the ledger {ledger} cannot be written ({error})."
-            )
-            warnings.warn(message, stacklevel=3)
+            warnings.warn(f"The ledger {ledger} did not count this attempt: {error}.", stacklevel=3)
             return self
         return replace(self, attempt=attempt, attempt_deltas=tuple(deltas))
 
@@ -182,20 +179,12 @@ class Certificate:
         return ("CERTIFIED" if self.passed else failure) + " (approximate)" * self.approximate
 
     def __repr__(self) -> str:
-        lines = [self.headline, ""]
-        if self.constraints:
-            lines += [*_table(self), ""]
-        for index, constraint in enumerate(self.constraints, 1):
-            meaning = f"{constraint.meaning[0].upper()}{constraint.meaning[1:]}."
-            texts = [*[constraint.text] * (len(constraint.text) > _LONGEST), meaning]
-            texts += filter(None, [constraint.population])
-            lines += _listed(f"Constraint {index}", texts)
-            lines += _groups("  Covers", constraint.groups)
-            lines += _groups("  Leaves out", constraint.left_out)
-            if constraint.diagnosis:
-                lines += _labelled("  Why not", constraint.diagnosis.message)
-        for label, text in _facts(self):
-            lines += _labelled(label, text)
+        lines = [self.headline, "", *([*_table(self), ""] if self.constraints else [])]
+        for label, *texts in _facts(self):
+            for index, text in enumerate(filter(None, texts)):
+                first = f"{'' if index else label} ".ljust(_INDENT)
+                wrapper = textwrap.TextWrapper(_WIDTH, first, " " * _INDENT, break_on_hyphens=False)
+                lines += wrapper.wrap(printable(text))
         return "\n".join(lines)
 
 
@@ -214,31 +203,36 @@ def _table(certificate: Certificate) -> list[str]:
     return [*lines, *["", _BOUND] * bounded]
 
 
-def _facts(certificate: Certificate) -> Iterable[tuple[str, str]]:
+def _facts(certificate: Certificate) -> Iterator[tuple[str | None, ...]]:
+    """Labels, each with its paragraphs. One that has none is not shown."""
+    for index, c in enumerate(certificate.constraints, 1):
+        meaning = f"{c.meaning[0].upper()}{c.meaning[1:]}."
+        yield f"Constraint {index}", c.text * (len(c.text) > _LONGEST), meaning, c.population
+        yield "  Covers", *_groups(c.groups)
+        yield "  Leaves out", *_groups(c.left_out)
+        yield "  Why not", c.diagnosis.message if c.diagnosis else None
     yield "Rows", certificate.sizes
     if certificate.kind == "fit" and not certificate.is_untrained:
         yield "Columns used", ", ".join(_some(certificate.columns_used)) or "none"
         yield "Withheld", ", ".join(_some(certificate.columns_withheld)) or "none"
     if certificate.randomized:
-        yield (
-            "Decisions",
-            "Drawn at random from each case's probabilities. The figures are averages.",
-        )
-    if result := certificate.performance:
-        yield "Performance", _performance(result)
+        yield "Decisions", "Drawn at random from each case's probabilities. Figures are averages."
+    yield "Performance", _performance(certificate.performance) if certificate.performance else None
     yield "Promise", certificate.promise
-    if certificate.attempts:
-        yield "Attempts", certificate.attempts
-    for index, assumption in enumerate(certificate.assumptions):
-        yield "" if index else "Assumes", assumption
-    for note in certificate.notes:
-        yield "Note", note
+    yield "Attempts", certificate.attempts
+    yield "Assumes", *certificate.assumptions
+    yield from (("Note", note) for note in certificate.notes)
 
 
 def _performance(result: Performance) -> str:
     if result.model is None and result.plain is None:
+        return "Not measured: the test rows have no outcomes, or give the objective no value."
+    if result.objective == "-Reward":
+        figures = result.model, result.constant, result.plain
+        own, logged, greedy = (number(value and -value) for value in figures)
         return (
-            "Not measured: the test rows have no outcomes, or the objective has no value on them."
+            f"The reward is {own} on the test rows, against {logged} under the logging policy. "
+            f"The greedy policy is estimated at {greedy}."
         )
     name = "The error rate" if result.objective == "ERR" else result.objective
     constant = ". No constant prediction meets the constraints"
@@ -254,22 +248,7 @@ def _some(items: Sequence[str]) -> list[str]:
     return [*items[:_MOST], *[f"and {len(items) - _MOST} more"] * (len(items) > _MOST)]
 
 
-def _groups(label: str, groups: Sequence[GroupCount]) -> list[str]:
+def _groups(groups: Sequence[GroupCount]) -> list[str]:
     """On one line if they fit, and otherwise on a line each."""
-    items = _some([f"{g.group} ({g.rows:,} row{'s' * (g.rows != 1)})" for g in groups])
-    line = "; ".join(items)
-    return _listed(label, [line] if len(line) <= _WIDTH - _INDENT else items)
-
-
-def _listed(label: str, items: Sequence[str]) -> list[str]:
-    return [text for i, item in enumerate(items) for text in _labelled("" if i else label, item)]
-
-
-def _labelled(label: str, text: str) -> list[str]:
-    return textwrap.wrap(
-        printable(text),
-        _WIDTH,
-        initial_indent=f"{label} ".ljust(_INDENT),
-        subsequent_indent=" " * _INDENT,
-        break_on_hyphens=False,
-    )
+    items = _some([f"{group.group} ({counted(group.rows, 'row')})" for group in groups])
+    return [line] if len(line := "; ".join(items)) <= _WIDTH - _INDENT else items

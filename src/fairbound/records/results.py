@@ -54,6 +54,8 @@ class VariableResult:
         if name not in MEASURES or (name == "CM" and len(labels) != 2):
             return text
         words = MEASURES[name].words
+        if text != name and not isinstance(MEASURES[name], Rate):  # A column of rewards.
+            return f"{words} (in {label})"
         words += " for {0}" if text != name and "{" not in words else ""
         return words.format(*(class_words(target or "y", label) for label in labels))
 

@@ -47,14 +47,14 @@ class Report:
         return "<Report: write it to a file with .save(path)>"
 
 
-def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Report:
+def make_report(subject: Any, X: Any = None, *parts: Any, **roles: Any) -> Report:
     """Write up a fit, an audit, a group table, a monitor or a forecast for a reviewer.
 
     Parameters
     ----------
     subject : fitted estimator, Certificate, group table, MonitorStatus or Forecast
         The estimator may have passed or failed, or have no constraints.
-    X, y, **roles : optional
+    X, *parts, **roles : optional
         What `fit` was given. With them, the report measures how well the model's columns reveal
         each group. None of their rows goes into it.
 
@@ -76,7 +76,7 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
     >>> result = audit(None, decisions, sensitive_features=groups, constraints=limit)
     >>> make_report(result).save(getfixture("tmp_path") / "audit.html")
     """
-    given = any(part is not None for part in (X, y, *roles.values()))
+    given = any(part is not None for part in (X, *parts, *roles.values()))
     if isinstance(subject, MonitorStatus):
         return render("monitor.html", status=subject)
     if isinstance(subject, Forecast):
@@ -88,7 +88,7 @@ def make_report(subject: Any, X: Any = None, y: Any = None, **roles: Any) -> Rep
     )
     if hasattr(subject, "inspect"):
         higher = str(getattr(subject, "classes_", [""])[-1])
-        about = subject.inspect(X, y, **roles)._asdict() | {"higher": higher}
+        about = subject.inspect(X, *parts, **roles)._asdict() | {"higher": higher}
         subject = subject.certificate_
     elif not isinstance(subject, Certificate):
         wanted = "a fitted Seldonian model, Certificate, group table, MonitorStatus or Forecast"
