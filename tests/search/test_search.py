@@ -5,12 +5,15 @@ import itertools
 import numpy as np
 import pandas as pd
 import pytest
+from refusals import refused
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
 
-from fairbound import Dataset, SeldonianClassifier
+from fairbound import Dataset, SeldonianClassifier, named_model
 from fairbound.core.evidence import Evidence, Outputs
 from fairbound.core.safety import SafetyTest
+from fairbound.models.basis import BANDS as BANDED
+from fairbound.models.basis import Basis
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
 from fairbound.search.margins import observed_moments
@@ -167,3 +170,19 @@ def test_a_fully_grown_tree_certifies(constraint):
     # Its thousands of leaves fit their own rows, which must not mislead the first candidate.
     model = SeldonianClassifier(DecisionTreeClassifier(), constraint).fit(*table(60_000))
     assert model.score(*table(20_000, seed=1)) > 0.58
+
+
+def test_a_forest_refuses_directions_by_name():
+    model = SeldonianClassifier(named_model("forest", monotonic_cst={"skill": 1}), PARITY)
+    with refused("bad-setting", "monotonic_cst"):
+        model.fit(*table(500))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_no_band_of_a_scorecard_is_empty(seed):
+    rng = np.random.default_rng(seed)
+    values = rng.choice([17, 18, 19, 104, 996], 3000, p=rng.dirichlet(np.ones(5)))
+    X = np.column_stack([values, rng.exponential(30, 3000).round() * (rng.random(3000) < 0.3) + 13])
+    basis = Basis.learn(X, BANDED)
+    rows = basis.design(X).sum(axis=0)
+    assert all(rows[span].all() for _, span in basis.ordered())

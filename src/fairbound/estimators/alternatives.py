@@ -12,41 +12,29 @@ from fairbound.checks import as_tuple
 from fairbound.data.dataset import Dataset
 from fairbound.errors import Code, InputError
 from fairbound.models.named import ready_model
-from fairbound.search.alternatives import Alternative
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
 from fairbound.search.proxies import find_proxies
 
 _READY = ("boosted", "scorecard", "logistic", "tree", "forest")
 _MOST_DROPPED = 3
+_COLUMNS = ["name", "objective", "disparity", "chance", "settings", "options"]
 
 
 def compare(model: Any, data: Dataset) -> pd.DataFrame:
     training, split = model._rehearsing(data)
     if not training.problem.plans or not can_rehearse(training):
         raise Code.BAD_SHAPE("Alternatives need `constraints`, and enough rows to train on.")
-    found: list[Alternative] = []
+    found: list[tuple[Any, ...]] = []
     with warnings.catch_warnings(action="ignore"):
         for name, settings, options, changes in _variants(model, training, split.table.columns):
             other = clone(model).set_params(**changes)
             try:
-                rows = other._rehearsing(data)[0]
-                rehearsal = Rehearsal(rows, other._learn, len(split.safety))
+                seen = Rehearsal(other._rehearsing(data)[0], other._learn, len(split.safety))
             except InputError:  # It does not suit this table, or this estimator needs the column.
                 continue
-            if not found:
-                found.append(
-                    Alternative("No constraint", rehearsal.plain, rehearsal.plain_value, 0, "", "")
-                )
-            found.append(
-                Alternative(
-                    name,
-                    *rehearsal.expected,
-                    rehearsal.chance * rehearsal.window,
-                    settings,
-                    options,
-                )
-            )
-    return pd.DataFrame(found)
+            found = found or [("No constraint", seen.plain, seen.plain_value, 0, "", "")]
+            found.append((name, *seen.expected, seen.chance * seen.window, settings, options))
+    return pd.DataFrame(found, columns=_COLUMNS)
 
 
 def _variants(
@@ -63,18 +51,13 @@ def _variants(
             changes = {"estimator": estimator, "optimizer": "auto"}
             yield f"{name.title()}, adjusted", settings, f"--model {name} --optimizer auto", changes
     proxies = find_proxies(training.one_each, tuple(columns.labels(used=True)))
-    ranked = sorted(
-        (c for g in (proxies.groups if proxies else ()) for c in g.columns), key=lambda c: -c[1]
-    )
+    aucs = [pair for group in (proxies.groups if proxies else ()) for pair in group.columns]
+    ranked = dict(sorted(aucs, key=lambda pair: -pair[1]))
     names = {str(name): name for name in columns.names}
-    revealing = [names[name] for name in dict.fromkeys(name for name, _ in ranked)][:_MOST_DROPPED]
+    revealing = [names[name] for name in ranked][:_MOST_DROPPED]
     for gone in (revealing[:count] for count in range(len(revealing) + 1)):
         drop = [*as_tuple(model.drop), *gone]
-        yield (
-            "One cut-off" + f", without {', '.join(map(str, gone))}" * bool(gone),
-            "optimizer='threshold'" + f", drop={drop}" * bool(gone),
-            shlex.join(
-                ["--optimizer", "threshold", *(w for n in gone for w in ("--drop", str(n)))]
-            ),
-            {"optimizer": "threshold", "drop": drop},
-        )
+        name = "One cut-off" + f", without {', '.join(map(str, gone))}" * bool(gone)
+        settings = "optimizer='threshold'" + f", drop={drop}" * bool(gone)
+        options = "--optimizer threshold" + "".join(f" --drop {shlex.quote(str(n))}" for n in gone)
+        yield name, settings, options, {"optimizer": "threshold", "drop": drop}

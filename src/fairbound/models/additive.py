@@ -1,7 +1,5 @@
 """Fit a table of points to a target, and find the columns that have a clear direction."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +7,7 @@ import pandas as pd
 from scipy import linalg, sparse
 from scipy.optimize import isotonic_regression
 from scipy.sparse.linalg import LinearOperator, cg
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from fairbound.core.types import Array
 from fairbound.data.values.columns import FEWEST_ROWS
@@ -37,6 +35,8 @@ class Smoother:
 
     def __init__(self, basis: Basis, X: Any, weights: Array | None = None) -> None:
         self.basis, self.design, self._X = basis, basis.design(X), X
+        if self.design.nnz * 3 > np.prod(self.design.shape):
+            self.design = self.design.toarray()
         self.weights = np.ones(X.shape[0]) if weights is None else weights
         self._sums = self.design.T @ self.weights
         self._squares = (self.design * self.design).T @ self.weights
@@ -50,8 +50,7 @@ class Smoother:
         right = design.T @ (weights[:, None] * (targets - means))
         if self.basis.size <= _MOST_SOLVED:
             gram = design.T @ (design * weights[:, None]) + penalty
-            gram = gram.toarray() if sparse.issparse(gram) else np.asarray(gram)
-            gram -= total * np.outer(centre, centre)
+            gram = gram - total * np.outer(centre, centre)
             tables = linalg.cho_solve(linalg.cho_factor(gram), right)
         else:
 
@@ -63,28 +62,29 @@ class Smoother:
             tables = np.column_stack([cg(gram, b, M=scale, maxiter=60)[0] for b in right.T])
         return tables, means - centre @ tables
 
-    def fit_odds(self, hits: Array) -> Fitted:
-        """Logistic regression, by Newton's method."""
-        rate = np.clip(np.average(hits, weights=self.weights), 1e-4, 1 - 1e-4)
-        odds = np.full(len(hits), np.log(rate / (1 - rate)))
+    def fit_each(self, targets: Array) -> tuple[Array, Array]:
+        """Tables in which each column is fitted alone; and the squares that each explains."""
+        totals = self.design.T @ (targets - targets.mean(axis=0))
+        tables = totals / (self._squares[:, None] + LEVEL)
+        return tables, np.add.reduceat(tables * totals, [span.start for span in self.basis.spans])
+
+    def fit_target(self, y: Array, *, classes: bool) -> Fitted:
+        """A table for numbers; or for the log odds of 0/1 labels, by Newton's method."""
+        if not classes:
+            noise = whole = y.var() or 1.0
+            for _ in range(2):  # The better the fit, the less need there is to smooth it.
+                table, constant = self.fit(y[:, None], 0.25, noise / whole)
+                errors = y - self.design @ table[:, 0] - constant
+                noise = max(np.mean(errors**2), 1e-4 * whole)
+            return Fitted(table[:, 0], float(constant[0]), np.full(len(y), 1 / noise), errors)
+        odds = np.full(len(y), logit(np.clip(np.average(y, weights=self.weights), 1e-4, 1 - 1e-4)))
         for _ in range(8):
-            target, precision = newton_step(odds, hits)
+            target, precision = newton_step(odds, y)
             table, constant = self.fit(target[:, None], precision)
             before, odds = odds, self.design @ table[:, 0] + constant[0]
             if np.average((odds - before) ** 2, weights=precision) < 0.003:
                 break
         return Fitted(table[:, 0], float(constant[0]), precision, target - odds)
-
-    def fit_target(self, y: Array, *, classes: bool) -> Fitted:
-        """A table for 0/1 labels, or for numbers."""
-        if classes:
-            return self.fit_odds(y)
-        noise = whole = y.var() or 1.0
-        for _ in range(2):  # The better the fit, the less need there is to smooth it.
-            table, constant = self.fit(y[:, None], 0.25, noise / whole)
-            errors = y - self.design @ table[:, 0] - constant
-            noise = max(np.mean(errors**2), 1e-4 * whole)
-        return Fitted(table[:, 0], float(constant[0]), np.full(len(y), 1 / noise), errors)
 
     def spread(self, table: Array, span: slice) -> float:
         """The variance of one column's points, as if rows stood at its levels."""
@@ -141,9 +141,7 @@ def newton_step(odds: Array, hits: Array) -> tuple[Array, Array]:
 
 def _penalty(basis: Basis, squares: Array) -> Any:
     if not basis.levels:  # As if each column had been scaled, but for rare indicators.
-        return sparse.diags_array(
-            LEVEL * np.maximum(squares, np.minimum(squares * 100, 0.25)) + 1e-9
-        )
+        return sparse.diags_array(LEVEL * (squares * 100).clip(max=0.25).clip(squares) + 1e-9)
     size, ridge = basis.size, np.full(basis.size, LEVEL)
     steps, bends = np.zeros((2, size))
     for index, span in basis.ordered():

@@ -38,13 +38,13 @@ class Basis:
     levels: list[list[Any]]
 
     @classmethod
-    def learn(cls, X: Any, shape: str) -> Basis:
+    def learn(cls, X: Any, shape: str, most: int = _MOST_CATEGORIES) -> Basis:
         """Place the levels for some training rows, with numbers entering in this shape."""
         if sparse.issparse(X):
             return cls(LINE * X.shape[1], [])
         shape = LINE if X.shape[1] > _WIDE and shape == CURVE else shape
         count = int(np.clip(len(X) ** 0.3, 3, 8 if shape == BANDS else 16))
-        found = [_place(column, shape, count) for _, column in pd.DataFrame(X, copy=False).items()]
+        found = [_place(c, shape, count, most) for _, c in pd.DataFrame(X, copy=False).items()]
         return cls("".join(shape for shape, _ in found), [levels for _, levels in found])
 
     def with_numbers_of(self, other: Basis) -> Basis:
@@ -75,13 +75,6 @@ class Basis:
         """The matrix that gives each row's points when multiplied with a table."""
         if not self.levels:
             return sparse.csr_array(X).astype(float)
-        if self.shapes == LINE * len(self.shapes):
-            centres, scales = self._lines
-            numbers = (_matrix(X) - centres) / scales
-            design = np.empty((len(numbers), 2 * len(self.shapes)))
-            design[:, 1::2] = gaps = ~np.isfinite(numbers)
-            design[:, ::2] = np.where(gaps, 0.0, numbers)
-            return design
         table = pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
         entries = [
             (places + span.start, weights)
@@ -97,15 +90,9 @@ class Basis:
 
     def points(self, X: Any, tables: Array) -> Array:
         """Each row's points under one table, or under each of several in columns."""
-        step = max(_BLOCK // len(self.shapes), 1) if self.levels else X.shape[0]
-        if X.shape[0] <= step:
-            return np.asarray(self.design(X) @ tables)
-        blocks = (take(X, slice(start, start + step)) for start in range(0, X.shape[0], step))
+        step = max(_BLOCK // len(self.shapes), 1) if self.levels else max(X.shape[0], 1)
+        blocks = (take(X, slice(start, start + step)) for start in range(0, X.shape[0] or 1, step))
         return np.concatenate([self.design(block) @ tables for block in blocks])
-
-    @cached_property
-    def _lines(self) -> Array:
-        return np.array(self.levels).T
 
     def _entries(self, index: int, column: pd.Series[Any]) -> list[tuple[Array, Any]]:
         shape, levels = self.shapes[index], self.levels[index]
@@ -119,9 +106,8 @@ class Basis:
         if shape.lower() == LINE:
             return [(gaps * 1, np.where(gaps, 1.0, (numbers - levels[0]) / levels[1]))]
         if shape.lower() == BANDS:
-            return [
-                (np.where(gaps, len(levels) + 1, np.searchsorted(levels, numbers, "right")), 1.0)
-            ]
+            bands = np.searchsorted(levels, numbers, "right")
+            return [(np.where(gaps, len(levels) + 1, bands), 1.0)]
         place = np.where(gaps, len(levels), np.interp(numbers, levels, np.arange(len(levels))))
         below = place.astype(np.int64)
         return [(below, 1 + below - place), (np.minimum(below + 1, len(levels)), place - below)]
@@ -139,25 +125,23 @@ class Basis:
             if shape.lower() == LINE:
                 points[0] /= levels[1]
                 words = [f"for each {'day' if shape.isupper() else 1} above {shown[0]}"]
-            elif shape.lower() == BANDS:
+            elif shape.lower() == BANDS and shown:
                 between = (f"{low} to under {high}" for low, high in pairwise(shown))
-                words = (
-                    [f"under {shown[0]}", *between, f"{shown[-1]} or more"] if shown else ["any"]
-                )
+                words = [f"under {shown[0]}", *between, f"{shown[-1]} or more"]
             elif shape.lower() == CURVE and len(shown) > 1:
                 words = [f"{shown[0]} or less", *shown[1:-1], f"{shown[-1]} or more"]
             else:
-                words = list(map(str, shown))
+                words = list(map(str, shown)) or ["any"] * (shape.lower() == BANDS)
             rest = "other or missing" if shape == CATEGORIES else "missing"
             yield from zip([str(name)] * len(points), [*words, rest], points, strict=False)
 
 
-def _place(column: pd.Series[Any], shape: str, count: int) -> tuple[str, list[Any]]:
+def _place(column: pd.Series[Any], shape: str, count: int, most: int) -> tuple[str, list[Any]]:
     if (kind := kind_of_numbers(column)) is None:
         codes, found = factorize(column)
         counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:]
         kept = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= FEWEST_ROWS)]
-        return CATEGORIES, sorted({*map(plain, found[kept[:_MOST_CATEGORIES]].tolist())}, key=str)
+        return CATEGORIES, sorted({*map(plain, found[kept[:most]].tolist())}, key=str)
     numbers = as_floats(column, dates=kind == "date")
     letter = shape.upper() if kind == "date" else shape
     values, counts = np.unique(numbers[~np.isnan(numbers)], return_counts=True)
@@ -166,34 +150,30 @@ def _place(column: pd.Series[Any], shape: str, count: int) -> tuple[str, list[An
     if shape == LINE:
         centre, scale = float(np.nanmean(numbers)), float(np.nanstd(numbers))
         # A rare indicator has a tiny deviation, which would let its few rows be learnt by heart.
-        scale = (
-            max(scale, np.ptp(values) / 2 if len(values) == 2 else 0.0, 1e-9 * abs(centre)) or 1.0
-        )
+        scale = max(scale, np.ptp(values) / 2 * (len(values) == 2), 1e-9 * abs(centre)) or 1.0
         return letter, [_rounded(centre, scale), scale]
-    # One value that most rows hold, such as 0, must not take every level.
-    mass = np.minimum(counts, counts[counts < counts.max()].sum() / count + 1).cumsum()
     shares = np.linspace(0.004, 0.996, count + 1) if shape == CURVE else np.arange(1, count) / count
-    picked = np.unique(values[np.searchsorted(mass, shares * mass[-1])])
-    if len(values) <= count:
-        picked = values[int(shape == BANDS) :]
+    most_rows = counts[counts < counts.max()].sum() / count + 1
+    picked = values if len(values) <= count else quantiles(values, counts, shares, most_rows)
+    picked = picked[picked > values[0]] if shape == BANDS else picked
     room = np.gradient(picked) if len(picked) > 1 else np.full(len(picked), np.ptp(values) / count)
     exact = len(values) <= count and counts.min() >= FEWEST_ROWS
-    return letter, sorted(
-        {float(v) if exact else _rounded(v, r) for v, r in zip(picked, room, strict=True)}
-    )
+    levels = np.unique(picked if exact else list(map(_rounded, picked, room))).astype(float)
+    if shape == BANDS:  # Rounding must leave no band empty.
+        below = np.searchsorted(values, levels)
+        levels = levels[(np.diff(below, prepend=0) > 0) & (below < len(values))]
+    return letter, levels.tolist()
+
+
+def quantiles(values: Array, counts: Array, shares: Array, most: float) -> Array:
+    """Counts are capped at `most`, so that a common value, such as 0, cannot take every share."""
+    mass = np.minimum(counts, most).cumsum()
+    return np.unique(values[np.searchsorted(mass, shares * mass[-1])])
 
 
 def _rounded(value: float, room: float) -> float:
     """To the round number that is near enough, given the room to the next."""
     return round(float(value), -math.floor(math.log10(max(room, 1e-300) / 1.5)))
-
-
-def _matrix(X: Any) -> Array:
-    if isinstance(X, pd.DataFrame):
-        if all(dtype.kind in "biuf" for dtype in X.dtypes):
-            return X.to_numpy(float, na_value=np.nan)
-        return np.column_stack([as_floats(column, dates=False) for _, column in X.items()])
-    return np.asarray(X.toarray() if sparse.issparse(X) else X, float)
 
 
 def shown_level(level: float, date: bool) -> str:

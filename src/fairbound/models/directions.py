@@ -11,18 +11,11 @@ from fairbound.models.wrapping import unwrap
 
 
 def _declarations(estimator: Any) -> Iterator[tuple[Any, Any]]:
-    for part in parts_of(estimator):
-        settings = (
-            part.get_params(deep=False)
-            if hasattr(part, "fit") and not isinstance(part, type)
-            else {}
-        )
+    for part in (p for p in parts_of(estimator) if hasattr(p, "fit") and not isinstance(p, type)):
+        settings = part.get_params(deep=False)
         for signs in (settings[name] for name in SIGNS if settings.get(name) is not None):
-            signs = (
-                np.fromstring(signs.strip("()[]"), int, sep=",")
-                if isinstance(signs, str)
-                else signs
-            )
+            if isinstance(signs, str):
+                signs = np.fromstring(signs.strip("()[]"), int, sep=",")
             if np.any(list(signs.values()) if isinstance(signs, Mapping) else signs):
                 yield part, signs
 
@@ -39,9 +32,7 @@ def declared_directions(fitted: Any, names: Sequence[str]) -> dict[int, int]:
         if not inside and not hasattr(part, "n_features_in_"):
             continue  # A search keeps the estimator that it started from.
         wrapped = any(hasattr(each, "steps") for each in parts_of(final))
-        features = trace(
-            steps, [Feature(name) for name in names], getattr(final, "n_features_in_", 0)
-        )
+        features = trace(steps, list(map(Feature, names)), getattr(final, "n_features_in_", 0))
         known = [str(n).replace(" ", "_") for n in getattr(final, "feature_names_in_", names)]
         places = {name: place for place, name in enumerate(known)}
         if isinstance(signs, Mapping):

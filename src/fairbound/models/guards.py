@@ -34,11 +34,16 @@ def check_estimator(estimator: Any, kind: str) -> None:
         )
     if not isinstance(estimator, BaseEstimator):
         return
+    final = unwrap(estimator)[1]
+    if hasattr(final, "ccp_alpha") and isinstance(getattr(final, "monotonic_cst", None), Mapping):
+        raise Code.BAD_SETTING(
+            "A tree or forest takes `monotonic_cst` as a list, with a sign for each column that it "
+            "gets. For a dict by name, use the model 'boosted' or 'scorecard'."
+        )
     tags = get_tags(estimator)
     if tags.estimator_type != kind and (tags.estimator_type or not hasattr(estimator, "predict")):
-        raise Code.BAD_ESTIMATOR(
-            f"Seldonian{kind.title()} needs a {kind}, and {estimator!r} is not one."
-        )
+        message = f"Seldonian{kind.title()} needs a {kind}, and {estimator!r} is not one."
+        raise Code.BAD_ESTIMATOR(message)
     if tags.input_tags.pairwise:
         raise Code.BAD_ESTIMATOR(
             f"{estimator!r} takes a precomputed matrix, whose columns would show it the safety "
@@ -68,9 +73,8 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
             "estimator, or set `group_blind=False`."
         )
     signs = [getattr(part, name, None) for part in first for name in SIGNS]
-    whole = any(
-        isinstance(s, list | tuple | np.ndarray) and len(s) > len(columns.used) for s in signs
-    )
+    lengths = [len(s) for s in signs if isinstance(s, list | tuple | np.ndarray)]
+    whole = max(lengths, default=0) > len(columns.used)
     if whole or any(_is_shifted(pick, columns) for pick in picks):
         raise Code.WITHHELD_COLUMN(
             f"The estimator picks columns by position, and withholding {listing(withheld)} shifts "
@@ -108,9 +112,7 @@ def check_reads_rows_alone(estimator: Any, reader: Reader, X: Any) -> None:
 
     # One row at a time: a smaller batch still has every category, and much the same means.
     # Rows with an empty cell get their own look, since a step may fill in just those.
-    picked = np.union1d(
-        np.arange(0, len(rows), len(rows) // _FEW + 1), _with_gaps(take(X, rows))[:_FEW]
-    )
+    picked = np.union1d(rows[:: len(rows) // _FEW + 1], _with_gaps(take(X, rows))[:_FEW])
     together, apart = read(rows)[picked], np.concatenate([read(row) for row in rows[picked, None]])
     if not np.allclose(together, apart, rtol=1e-3, atol=1e-4):
         raise Code.BATCH_DEPENDENT(
@@ -174,9 +176,8 @@ def _names(part: Any) -> Iterator[Any]:
 
 def _is_shifted(pick: Any, columns: Columns) -> bool:
     """Whether positions would point at other columns once some are withheld."""
-    if not isinstance(pick, slice) and np.ravel(pick).dtype.kind not in "biu":
-        return False
-    if isinstance(pick, slice) and str in (type(pick.start), type(pick.stop)):
+    named = isinstance(pick, slice) and str in (type(pick.start), type(pick.stop))
+    if named or (not isinstance(pick, slice) and np.ravel(pick).dtype.kind not in "biu"):
         return False
     try:
         return not np.array_equal(np.arange(len(columns.names))[pick], np.array(columns.used)[pick])

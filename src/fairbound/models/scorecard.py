@@ -1,12 +1,10 @@
 """The ready-made models that are built on a table of points: a scorecard, and boosted trees."""
 
-from __future__ import annotations
-
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
+from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.utils.class_weight import compute_sample_weight
@@ -15,7 +13,7 @@ from fairbound.core.types import Array
 from fairbound.data.frames import take
 from fairbound.errors import Code
 from fairbound.models.additive import MOST_ROWS, Fitted, Smoother, newton_step
-from fairbound.models.basis import BANDS, CATEGORIES, CURVE, Basis
+from fairbound.models.basis import BANDS, CATEGORIES, CURVE, Basis, quantiles
 from fairbound.words import listing
 
 DIGITS = 2  # Of a scorecard's points, in log odds.
@@ -67,9 +65,7 @@ class _Classifier(ClassifierMixin):  # type: ignore[misc]
 
     def predict_proba(self, X: Any) -> Array:
         scores = self._scores(X)
-        return np.asarray(
-            softmax(scores, axis=1) if scores.ndim > 1 else expit(np.outer(scores, [-1, 1]))
-        )
+        return np.asarray(softmax(scores if scores.ndim > 1 else np.outer(scores, [0, 1]), axis=1))
 
     def predict(self, X: Any) -> Array:
         return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
@@ -101,14 +97,9 @@ class Scorecard(Additive):
         if classes > 2:
             if self.monotonic_cst is not None:
                 raise Code.BAD_SETTING("`monotonic_cst` is for two classes, or for numbers.")
-            tables, constants, *_ = zip(
-                *(smoother.fit_odds(codes == k) for k in range(classes)), strict=True
-            )
-            self.table_, self.constant_, self.directions_ = (
-                np.transpose(tables),
-                np.array(constants),
-                {},
-            )
+            fits = [smoother.fit_target(codes == k, classes=True) for k in range(classes)]
+            self.table_ = np.column_stack([each.table for each in fits])
+            self.constant_, self.directions_ = np.array([each.constant for each in fits]), {}
         else:
             table, constant, *_ = fitted = smoother.fit_target(codes, classes=classes > 0)
             self.directions_ = _directions(smoother, fitted, self.monotonic_cst, X)
@@ -165,9 +156,7 @@ class Boosted(Additive):
 
         some = slice(MOST_ROWS)
         self.basis_ = Basis.learn(X.iloc[some], CURVE)
-        if (
-            guide and len(guide.basis.shapes) == X.shape[1]
-        ):  # The same knots, so that points cancel.
+        if guide and len(guide.basis.shapes) == X.shape[1]:  # With the same knots, points cancel.
             self.basis_ = self.basis_.with_numbers_of(guide.basis)
         smoother = Smoother(self.basis_, X.iloc[some], weights[some])
         table, constant, *_ = fitted = smoother.fit_target(target[some], classes=classes > 0)
@@ -212,11 +201,9 @@ class BoostedRegressor(_Regressor, Boosted):
 
 
 def _sized(rows: int, own: dict[str, Any]) -> dict[str, Any]:
-    root = rows**0.5
+    root, slowness = rows**0.5, min(0.1 / own.get("learning_rate", 0.1), 10)
     return {
-        "max_iter": int(
-            np.clip(0.8 * root, 25, 150) * min(0.1 / own.get("learning_rate", 0.1), 10)
-        ),
+        "max_iter": int(np.clip(0.8 * root, 25, 150) * slowness),
         "max_leaf_nodes": 31 if "max_depth" in own else int(np.clip(root / 8, 4, 31)),
         "min_samples_leaf": int(np.clip(rows / 20, 1, 10)),
         "l2_regularization": 3.0,
@@ -227,25 +214,21 @@ def _sized(rows: int, own: dict[str, Any]) -> dict[str, Any]:
 
 def _binned(X: pd.DataFrame, apart: Any = ()) -> pd.DataFrame:
     """Few distinct numbers, which spare the trees their slow weighted quantiles; 0 if `apart`."""
-    columns: dict[Any, Any] = dict(X.items())
-    for index, (name, column) in enumerate(X.items()):
+    X, shares = X.copy(deep=False), (np.arange(_BINS) + 0.5) / _BINS
+    for index, (_, column) in enumerate(list(X.items())):
         if index in apart:
-            columns[name] = np.zeros(len(X))
+            X.isetitem(index, np.zeros(len(X)))
         elif column.dtype.kind == "f":
-            numbers = column.to_numpy()
-            some = np.sort(numbers[:MOST_ROWS][~np.isnan(numbers[:MOST_ROWS])])
-            if np.count_nonzero(np.diff(some)) >= _BINS or (len(X) > MOST_ROWS and len(some)):
-                few = np.unique(some)
-                few = few if len(few) <= _BINS else _levels(some)
-                nearest = few[np.searchsorted((few[1:] + few[:-1]) / 2, numbers)]
-                columns[name] = np.where(np.isnan(numbers), np.nan, nearest)
-    return pd.DataFrame(columns, X.index)
-
-
-def _levels(ordered: Array) -> Array:
-    values, counts = np.unique(ordered, return_counts=True)
-    mass = np.minimum(counts, len(ordered) / _BINS).cumsum()
-    return np.unique(values[np.searchsorted(mass, (np.arange(_BINS) + 0.5) / _BINS * mass[-1])])
+            few, counts = np.unique(column.iloc[:MOST_ROWS].dropna(), return_counts=True)
+            if len(few) > _BINS or (len(X) > MOST_ROWS and len(few)):
+                few = (
+                    quantiles(few, counts, shares, counts.sum() / _BINS)
+                    if len(few) > _BINS
+                    else few
+                )
+                nearest = few[np.searchsorted((few[1:] + few[:-1]) / 2, column)]
+                X.isetitem(index, np.where(column.isna(), np.nan, nearest))
+    return X
 
 
 def _directions(smoother: Smoother, fitted: Fitted, declared: Any, X: Any) -> dict[int, int]:

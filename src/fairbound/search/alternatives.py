@@ -1,9 +1,9 @@
-"""A record of the search for less discriminatory models, made on candidate rows alone."""
+"""Draw the record of a search for less discriminatory models."""
 
 from __future__ import annotations
 
 import textwrap
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -11,16 +11,7 @@ import pandas as pd
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
-class Alternative(NamedTuple):
-    """One way to fit. Its figures are out of sample, and `disparity` is the first constraint's."""
-
-    name: str
-    objective: float
-    disparity: float
-    chance: float
-    settings: str  # The parameters that reproduce it.
-    options: str  # The same on the command line.
+_BLUE = "#0072b2"
 
 
 def draw_frontier(table: pd.DataFrame, objective: str, constraint: str, limit: float) -> Figure:
@@ -30,18 +21,10 @@ def draw_frontier(table: pd.DataFrame, objective: str, constraint: str, limit: f
     figure = Figure(figsize=(7, 4.2), layout="constrained")
     axes, likely = figure.add_subplot(), table.chance >= 0.5
     axes.axvline(limit, color="black", linewidth=1, label="Your limit")
-    for rows, face, label in (
-        (likely, "#0072b2", "Likely to certify"),
-        (~likely, "none", "Unlikely, or not tested"),
-    ):
-        axes.scatter(
-            table.disparity[rows],
-            table.objective[rows],
-            45,
-            face,
-            edgecolors="#0072b2",
-            label=label,
-        )
+    kinds = (likely, _BLUE, "Likely to certify"), (~likely, "none", "Unlikely, or not tested")
+    for rows, face, label in kinds:
+        spots = table.disparity[rows], table.objective[rows]
+        axes.scatter(*spots, 45, face, edgecolors=_BLUE, label=label)
     shown = table.dropna()
     steps = [(shown[n] / (np.ptp(shown[n]) / 20 or 1)).round() for n in ("disparity", "objective")]
     for _, near in shown.groupby(steps):  # Points that all but coincide share a label.

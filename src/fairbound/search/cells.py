@@ -20,24 +20,21 @@ class Cells:
     """`table[cell, decision]` holds the sums of one row, and `codes` gives each row's cell."""
 
     def __init__(self, training: Sample, predictor: MarginPredictor) -> None:
-        rows, own = training.rows, training.own(None)
+        rows, own, weights = training.rows, training.own(None), training.weights
         self.predictor, self.rows = predictor, len(rows.labels)
         self.classes, self.terms = len(rows.target.classes or ()), len(predictor.terms)
         strata = _strata(training)
-        outcomes = (
-            rows.labels if rows.known is None else np.where(rows.known, rows.labels, self.classes)
-        )
-        self.codes = _cell_codes(strata[rows.profiles], outcomes.astype(np.int64), own)
+        outcomes = rows.labels.astype(np.int64)
+        if rows.known is not None:
+            outcomes[~rows.known] = self.classes
+        self.codes = _cell_codes(strata[rows.profiles], outcomes, own)
         self.counts = np.bincount(self.codes)
         example = np.empty(len(self.counts), int)
         example[self.codes] = np.arange(self.rows)
         self.labels, self.profiles = rows.labels[example], rows.profiles[example]
         self.strata, self.known = strata[self.profiles], outcomes[example] < self.classes
-        self.weights = (
-            np.ones(len(example)) if training.weights is None else training.weights[example]
-        )
+        self.weights = (np.ones(self.rows) if weights is None else weights)[example]
 
-        own_means = {name: self._cell_means(values) for name, values in own.items()}
         inside = np.zeros((len(example), self.classes, self.terms))
         values = np.zeros_like(inside)
         for index, term in enumerate(predictor.terms):
@@ -49,11 +46,13 @@ class Cells:
                     values[..., index] += weight * value[self.labels]
                     inside[..., index] *= in_scope[self.labels]
                 else:
-                    values[..., index] += weight * own_means[variable.name]
+                    values[..., index] += weight * self._cell_means(own[variable.name])
         decided = np.broadcast_to(np.eye(self.classes), (*inside.shape[:2], self.classes))
         self.table = np.concatenate([inside, inside * values, inside * values**2, decided], axis=2)
         self.table *= self.weights[:, None, None]
         self.constants = np.tensordot(self.counts, self.table, 1)  # Each class for every row.
+        objectives = predictor.objective_values(self.means(self.constants))
+        self.best_constant, self.fallback = int(objectives.argmin()), float(objectives.min())
 
     def _cell_means(self, values: Array) -> Array:
         return np.column_stack([np.bincount(self.codes, v) / self.counts for v in values.T])
@@ -81,23 +80,14 @@ class Cells:
     def objective_weights(self) -> Array:
         """The objective as a linear function of sums, around the rule that decides at random."""
         random = self.constants.mean(axis=0)
-        return np.asarray(
-            self.gradient(random) @ self.predictor.slopes(self.means(random[None]))[0]
-        )
-
-    @property
-    def fallback(self) -> float:
-        """The objective of the best constant."""
-        return float(self.predictor.objective_values(self.means(self.constants)).min())
+        slopes = self.predictor.slopes(self.means(random[None]))[0]
+        return np.asarray(self.gradient(random) @ slopes)
 
     def by_label(self) -> Array:
         """The rows of each label in each cell. Those with no label are shared out among them."""
         rows = np.eye(self.classes)[self.labels].T * self.counts * self.known
         shares = rows @ self.weights / (rows @ self.weights).sum()
         return np.asarray(rows + np.outer(shares, self.counts * ~self.known))
-
-    def best_constant(self) -> int:
-        return int(self.predictor.objective_values(self.means(self.constants)).argmin())
 
     def is_constant(self, sums: Array) -> Array:
         return np.asarray(sums[:, -self.classes :].max(axis=1) > self.rows * (1 - 1e-9))

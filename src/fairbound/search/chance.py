@@ -22,6 +22,8 @@ from fairbound.tasks.problem import Problem
 LIKELY = 0.9  # The chance from which a pass is called likely.
 _DRAWS, _RETESTS = 2000, 40
 _MOST_VALUES = 2_000_000  # Checks times draws, so that memory stays flat with many groups.
+_FACTORS = np.geomspace(1.1, 1e4, 127)
+_MOST_NAMED = 4
 
 
 def joint_chance(predictor: MarginPredictor, moments: Moments, z_score: Array) -> float:
@@ -41,9 +43,8 @@ def check_noise(predictor: MarginPredictor, moments: Moments, draws: int) -> Arr
     loadings /= np.maximum(np.linalg.norm(loadings, axis=1, keepdims=True), 1e-300)
     # Terms get their noise in the order of their figures, so that names play no part.
     places = np.lexsort(np.round([spread[:, 0], moments.share[:, 0]], 9)).argsort()
-    return np.asarray(
-        loadings @ np.random.default_rng(0).standard_normal((len(spread), draws))[places]
-    )
+    noise = np.random.default_rng(0).standard_normal((len(spread), draws))
+    return np.asarray(loadings @ noise[places])
 
 
 def resampled_chance(
@@ -58,23 +59,12 @@ def resampled_chance(
     kinds, rng = cells.rows, np.random.default_rng(0)
     assert kinds.counts is not None
     rates = kinds.counts / kinds.size * (problem.shares.of(kinds) if problem.shares else 1.0)
-    outputs = Outputs(cells.outputs.values, rule.output_range)
-
-    def passes(counts: Array) -> bool:
-        found = np.flatnonzero(counts)
-        drawn = replace(kinds.take(found), counts=counts[found])
-        test = SafetyTest(
-            Evidence(drawn, replace(outputs, values=outputs.values[found])), problem.spec.bound
-        )
-        return all(map(test.passes, plans))
-
-    return float(
-        np.mean([passes(counts) for counts in rng.poisson(tested * rates, (_RETESTS, len(rates)))])
-    )
-
-
-_FACTORS = np.geomspace(1.1, 1e4, 127)
-_MOST_NAMED = 4
+    passes = 0
+    for counts in rng.poisson(tested * rates, (_RETESTS, len(rates))):
+        drawn = replace(kinds.take(found := np.flatnonzero(counts)), counts=counts[found])
+        evidence = Evidence(drawn, Outputs(cells.outputs.values[found], rule.output_range))
+        passes += all(map(SafetyTest(evidence, problem.spec.bound).passes, plans))
+    return passes / _RETESTS
 
 
 class Need(NamedTuple):
@@ -107,26 +97,25 @@ def find_need(
     `tested` counts the safety rows by profile. None means that no plausible number would do.
     """
 
-    def first_likely(shares: Array) -> int | None:
-        def likely(column: int) -> bool:
-            grown = moments._replace(share=shares[:, [column]])
-            z_score = predictor.predict(grown, rows=tested.sum(), seen=math.inf).z_score
-            # The worst check, and all checks' risks added up, settle most cases without a draw.
-            if ndtr(predictor.lowest(z_score)[0]) < LIKELY or ndtr(-z_score).sum() < 1 - LIKELY:
-                return bool(ndtr(predictor.lowest(z_score)[0]) >= LIKELY)
-            return joint_chance(predictor, grown, z_score) >= LIKELY
+    def likely(share: Array) -> bool:
+        grown = moments._replace(share=share)
+        z_score = predictor.predict(grown, rows=tested.sum(), seen=math.inf).z_score
+        # The worst check, and all checks' risks added up, settle most cases without a draw.
+        if ndtr(predictor.lowest(z_score)[0]) < LIKELY:
+            return False
+        return (
+            ndtr(-z_score).sum() < 1 - LIKELY or joint_chance(predictor, grown, z_score) >= LIKELY
+        )
 
-        first = bisect.bisect_left(range(shares.shape[1]), True, key=likely)
-        return first if first < shares.shape[1] else None
-
-    if (alike := first_likely(moments.share * _FACTORS)) is None:
+    alike = bisect.bisect_left(_FACTORS, True, key=lambda factor: likely(moments.share * factor))
+    if alike == len(_FACTORS):
         return None
-    total = round_up(table_rows * _FACTORS[alike])
     # Raise the smallest sets to a common floor. At the last floor, every set has grown enough.
     shares = moments.share[moments.share > 0]
     floors = np.geomspace(1.1 * shares.min(), _FACTORS[alike] * shares.max(), 127)
-    level = first_likely(np.maximum(moments.share, floors))
-    floor = floors[-1 if level is None else level]
+    floor = floors[
+        bisect.bisect_left(floors[:-1], True, key=lambda f: likely(moments.share.clip(f)))
+    ]
     factors: dict[Group, float] = {}
     for term, share in zip(predictor.terms, moments.share[:, 0], strict=True):
         if 0 < share < floor:
@@ -135,4 +124,4 @@ def find_need(
         str(group): round_up(tested[group.mask].sum() * table_rows / tested.sum() * factor)
         for group, factor in sorted(factors.items(), key=lambda item: -item[1])
     }
-    return Need(total, by_group)
+    return Need(round_up(table_rows * _FACTORS[alike]), by_group)

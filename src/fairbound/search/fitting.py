@@ -10,7 +10,6 @@ from sklearn.base import clone, is_classifier
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.tree import BaseDecisionTree
-from sklearn.utils import check_array
 from sklearn.utils.validation import has_fit_parameter
 
 from fairbound.core.types import Array
@@ -24,7 +23,7 @@ Scores = Callable[[Any, Any], Array]  # Of a fitted estimator, on some rows.
 
 _FOLDS = 3
 _FEWEST_TO_FOLD = 60
-_FEWEST_TO_BAG = 20
+_FEWEST_TO_BAG = 40  # Trees. With fewer, some row may be drawn by them all.
 _FEWEST_TO_HOLD_OUT = 5000  # From here one fit and a held-out slice beat the cost of folds.
 _FEWEST_IN_A_SET = 500  # With fewer held out, a constraint's value there is too noisy to tune on.
 _MOST_COUNTED = 200_000
@@ -32,11 +31,11 @@ _MOST_COUNTED = 200_000
 
 def fit(estimator: Any, training: Sample, guide: Guide | None = None) -> Any:
     """Fit on the rows that have labels, with weights that undo the thinning if it takes any."""
-    rows, last = training.labelled, estimator[-1] if type(estimator) is Pipeline else estimator
+    rows, last = training.labelled, _last(estimator)
     options: dict[str, Any] = {"guide": guide} if guide and isinstance(last, Additive) else {}
     # A forest would draw its rows by weight, and a search would not score by it.
     weighs = hasattr(last, "get_params") and has_fit_parameter(last, "sample_weight")
-    if rows.weights is not None and weighs and not _bags_trees(last):
+    if rows.weights is not None and weighs and not _bagged_trees(last):
         options["sample_weight"] = rows.weights
     prefix = f"{estimator.steps[-1][0]}__" if last is not estimator else ""
     with config_context(enable_metadata_routing=False) if options else nullcontext():
@@ -56,13 +55,10 @@ def _fit_and_score(
 ) -> tuple[Any, Sample, Array]:
     count, units = len(training.y), len(training.one_each.labelled.y)
     counted = training.take(slice(_MOST_COUNTED)) if count > _MOST_COUNTED else training
-    if (
-        isinstance(estimator, FrozenEstimator)
-        or not _can_split(training)
-        or _is_modest(estimator, training)
-    ):
+    if _is_modest(estimator, training) or not _can_split(training):
         return (fitted := fit(estimator, training, guide)), counted, scores(fitted, counted.X)
-    if _bags_trees(estimator) and units == count:
+    last = _last(estimator)
+    if _bagged_trees(last) >= _FEWEST_TO_BAG and not last.warm_start and units == count:
         return _out_of_bag(estimator, training)
     if is_linear(estimator):
         fitted = fit(estimator, training)
@@ -85,10 +81,10 @@ def _fit_and_score(
 
 
 def _is_modest(estimator: Any, training: Sample) -> bool:
-    """Whether this is one of our own models, which learn little of their rows by heart."""
+    """Whether this is frozen, or one of our own models, which learn few rows by heart."""
     final, spec = unwrap(estimator)[1], training.problem.spec
     if not isinstance(final, Additive) or training.units is not None:
-        return False
+        return isinstance(estimator, FrozenEstimator)
     return not isinstance(final, Boosted) or not (final.own or any(spec.label_readers()))
 
 
@@ -98,43 +94,26 @@ def _can_split(training: Sample) -> bool:
     return len(labels) >= _FEWEST_TO_FOLD and bool(rarest >= _FOLDS)
 
 
-def _bags_trees(estimator: Any) -> bool:
-    """Whether this is, or ends in, enough trees that are each grown on a bootstrap sample."""
-    last = estimator[-1] if type(estimator) is Pipeline else estimator
+def _last(estimator: Any) -> Any:
+    return estimator[-1] if type(estimator) is Pipeline else estimator
+
+
+def _bagged_trees(model: Any) -> int:
+    """How many trees the model grows, each on a bootstrap sample."""
+    bags = type(model).__module__.startswith("sklearn.ensemble") and getattr(model, "bootstrap", 0)
     return (
-        type(last).__module__.startswith("sklearn.ensemble")
-        and getattr(last, "bootstrap", False)
-        and isinstance(last.estimator, BaseDecisionTree | None)
-        and last.n_estimators >= _FEWEST_TO_BAG
+        model.n_estimators if bags and isinstance(model.estimator, BaseDecisionTree | None) else 0
     )
 
 
 def _out_of_bag(estimator: Any, training: Sample) -> tuple[Any, Sample, Array]:
-    """Score each row by the trees that did not draw it.
-
-    scikit-learn's `oob_score` would warn of rows that every tree drew, and warnings cannot be
-    silenced for one thread alone.
-    """
-    bag, features = estimator, training.X
-    if type(estimator) is Pipeline:
-        head, bag = estimator[:-1], estimator[-1]
-        if head.steps:
-            features = head.fit_transform(features, training.y)
-            estimator.steps[:-1] = head.steps
-    bag.fit(features, training.y)
-    features = check_array(features, "csr", dtype=np.float32, ensure_all_finite=False)
-    count = min(len(training.y), _MOST_COUNTED)
-    totals, votes = np.zeros((count, len(getattr(bag, "classes_", [0])))), np.zeros(count)
-    subsets = getattr(bag, "estimators_features_", None)
-    trees = zip(bag.estimators_, bag.estimators_samples_, strict=True)
-    for index, (tree, drawn) in enumerate(trees):
-        left_out = np.flatnonzero(np.bincount(drawn, minlength=count)[:count] == 0)
-        seen = take(features, left_out)
-        leaves = tree.tree_.apply(seen if subsets is None else seen[:, subsets[index]])
-        values = np.zeros((tree.tree_.node_count, totals.shape[1]))
-        values[:, np.asarray(getattr(tree, "classes_", [0]), int)] = tree.tree_.value[:, 0]
-        totals[left_out] += values.take(leaves, axis=0)
-        votes[left_out] += 1
-    scored = np.flatnonzero(votes)
-    scores = totals[scored] / votes[scored, None]
-    return estimator, training.take(scored), as_odds(scores) if is_classifier(bag) else scores[:, 0]
+    """Score each row by the trees that did not draw it. The model keeps none of those scores."""
+    wanted = (bag := _last(estimator)).oob_score
+    bag.oob_score = True
+    fit(estimator, training)
+    name = "oob_decision_function_" if is_classifier(bag) else "oob_prediction_"
+    scores, bag.oob_score = getattr(bag, name)[:_MOST_COUNTED], wanted
+    if not wanted:
+        delattr(bag, name)
+    counted = training.take(slice(_MOST_COUNTED))
+    return estimator, counted, as_odds(scores) if is_classifier(bag) else scores

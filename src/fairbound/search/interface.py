@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from fairbound.core.plan import Plan
+from fairbound.core.types import Array
 from fairbound.core.walk import Back, Reader, Rule
 from fairbound.search.margins import MarginPredictor, Moments, Prediction
 from fairbound.tasks.problem import Problem
@@ -69,6 +70,7 @@ class Proposal(NamedTuple):
     back: Back = Back()
     window: float = 1.0
     history: Any = None  # The optimizer's own record, if it keeps one.
+    pool: tuple[Moments, Array, int] | None = None  # Of all rules: moments, objectives, rows seen.
 
 
 class Family(Protocol):

@@ -46,7 +46,7 @@ class LeafFamily:
             tuned=tuned,
             sizes=sizes[tuned],
             rates=rates / rates.sum(axis=1, keepdims=True),
-            anchor=cells.best_constant(),
+            anchor=cells.best_constant,
         )
         levels = _LEVELS if goal.strategy.sequential else (0.0, 0.0, 0.0, 0.2)
         plain, *path = follow_path(search.items, cells, goal, levels, search.sums)

@@ -4,8 +4,7 @@ Arrays have one row per term or check, and one column per rule.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
@@ -14,12 +13,13 @@ from fairbound.core.arithmetic import enclose, evaluate
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, term_limits
 from fairbound.core.lowering import Formula, Junction, Linear, Term, leaves
-from fairbound.core.plan import Atom, Check, Curve, Plan
+from fairbound.core.plan import Check, Curve, Plan
 from fairbound.core.tree import TAIL, Domain, Node, RowSet, Variable, variables
 from fairbound.core.types import Array
 from fairbound.tasks.problem import Shares
 
 _FAR = 1e6  # Stands in for an infinite or undefined value, so that rules can still be ranked.
+_Part = tuple[list[tuple[int, float]], float]  # Terms with their weights, and a delta.
 
 
 class Moments(NamedTuple):
@@ -28,6 +28,9 @@ class Moments(NamedTuple):
     mean: Array
     variance: Array
     share: Array
+
+    def of(self, rules: slice | list[int]) -> "Moments":
+        return Moments(*(part[:, rules] for part in self))
 
 
 class Prediction(NamedTuple):
@@ -89,17 +92,18 @@ class MarginPredictor:
         named = [*variables(objective), *(v for plan in plans for v in plan.constraint.variables)]
         self.variables = list(dict.fromkeys(named))
         self._terms = {Term.of(variable): i for i, variable in enumerate(self.variables)}
-        self.checks: list[Check] = []
-        self._parts: list[tuple[list[tuple[int, float]], float]] = []
-        starts, constants = [], []
-        for plan in plans:
-            for check in leaves(plan.formula):
-                self.checks.append(check)
-                starts.append(len(self._parts))
-                constants.append(self._add_parts(check, plan.limit))
-        self._starts, self._constants = np.array(starts, int), np.array(constants)[:, None]
+        limits = [(check, plan.limit) for plan in plans for check in leaves(plan.formula)]
+        self.checks: list[Check] = [check for check, _ in limits]
+        found = [self._parts(check, limit) for check, limit in limits]
+        parts = [part for some, _ in found for part in some]
+        self._starts = np.cumsum([0, *(len(some) for some, _ in found)])
+        self._constants = np.array([constant for _, constant in found])[:, None]
         self._position = {check: i for i, check in enumerate(self.checks)}
         self._curves = [(i, c) for i, c in enumerate(self.checks) if isinstance(c, Curve)]
+        joined = dict.fromkeys(each for plan in plans for each in conjuncts(plan.formula))
+        self._choices = [each for each in joined if isinstance(each, Junction)]
+        # A check that is AND-ed with all the rest could be on a walk of its own.
+        self.movable = np.array([check in joined for check in self.checks], bool)
         self.terms = list(self._terms)
         self.limits = np.array([term_limits(term, target, output_range) for term in self.terms])
         # The values behind a tail mean are stretched, and their top with them.
@@ -112,27 +116,26 @@ class MarginPredictor:
             self._seen = (1 - shares.whole * self._tested) / shares.trained
 
         # Parts are padded to one length with their own first term, at weight zero.
-        width = max((len(terms) for terms, _ in self._parts), default=1)
-        padded = [terms + [(terms[0][0], 0.0)] * (width - len(terms)) for terms, _ in self._parts]
+        width = max((len(terms) for terms, _ in parts), default=1)
+        padded = [terms + [(terms[0][0], 0.0)] * (width - len(terms)) for terms, _ in parts]
         table = np.array(padded).reshape(len(padded), width, 2)
         self._index, self._weight = table[..., 0].astype(int), table[..., 1:]
-        self._delta = np.array([delta for _, delta in self._parts])[:, None]
+        self._delta = np.array([delta for _, delta in parts])[:, None]
         ends = np.where(self._weight == 0, 0.0, self.limits[self._index]) * self._weight
         self._top = ends.max(axis=2).sum(axis=1, keepdims=True)
         self._span = self._top - ends.min(axis=2).sum(axis=1, keepdims=True)
+        # Whether every check is linear in the chances of each decision.
+        drawn = np.array([term.rows.depends_on_decisions for term in self.terms], bool)
+        self.linear = not self._curves and not drawn[self._index].any()
 
-    def _add_parts(self, check: Check, limit: float) -> float:
-        """Record a check's parts, and return its constant."""
+    def _parts(self, check: Check, limit: float) -> tuple[list[_Part], float]:
+        """A check's parts, and its constant."""
         if isinstance(check, Curve):
-            for (variable, end), delta in check.deltas.items():
-                self._parts.append(([(self._terms[Term.of(variable)], float(end))], delta))
-            return -limit
+            ends = check.deltas.items()
+            return [([(self._terms[Term.of(v)], end)], delta) for (v, end), delta in ends], -limit
         linear = check.ratio.minus(limit)
-        for family in check.families:
-            self._parts.append(([self._scaled_term(linear, rows) for rows in family], check.delta))
-        if not check.families:
-            self._parts.append(([(0, 0.0)], check.delta))
-        return linear.constant
+        sums = [[self._scaled_term(linear, rows) for rows in family] for family in check.families]
+        return [(terms, check.delta) for terms in sums or [[(0, 0.0)]]], linear.constant
 
     def _scaled_term(self, linear: Linear, rows: RowSet) -> tuple[int, float]:
         term, scale = linear.term(rows), 1.0
@@ -140,19 +143,10 @@ class MarginPredictor:
             term, scale = Term.of(term.weights[0][0]), term.weights[0][1]
         return self._terms.setdefault(term, len(self._terms)), scale
 
-    @cached_property
-    def linear(self) -> bool:
-        """Whether every check is linear in the chances of each decision."""
-        checked = (term.rows for term in self.terms if self._is_checked(term))
-        return not self._curves and not any(rows.depends_on_decisions for rows in checked)
-
-    def _is_checked(self, term: Term) -> bool:
-        return bool((self._index == self._terms[term]).any())
-
     def _by_check(self, parts: Array) -> Array:
         if len(parts) == len(self.checks):
             return parts.copy()
-        return np.add.reduceat(parts, self._starts, axis=0)
+        return np.add.reduceat(parts, self._starts[:-1], axis=0)
 
     def _by_variable(self, rows: Array) -> dict[Variable, Array]:
         return dict(zip(self.variables, rows, strict=False))
@@ -186,7 +180,7 @@ class MarginPredictor:
         value = self.values(moments.mean)
         margin, error = self._by_check(margins), np.sqrt(self._by_check(errors))
         for index, curve in self._curves:
-            own = slice(self._starts[index], self._starts[index] + len(curve.deltas))
+            own = slice(*self._starts[index : index + 2])
             # Variables err independently, so their errors do not add up as their margins do.
             noise = np.sqrt(errors[own] / len({variable for variable, _ in curve.deltas}))
             tested, wider = (
@@ -212,55 +206,41 @@ class MarginPredictor:
 
     def lowest(self, scores: Array) -> Array:
         """Per rule, the score of its worst check; an OR counts its best branch."""
-        return np.asarray(self._conjuncts(scores).min(axis=0))
+        return np.asarray(self._by_conjunct(scores).min(axis=0))
 
     def joint(self, scores: Array) -> Array:
         """Per rule, the normal score of its chance to pass every check."""
-        scores = np.clip(self._conjuncts(scores), -_FAR, 30.0)
+        scores = np.clip(self._by_conjunct(scores), -_FAR, 30.0)
         # Checks on many groups fail together, so only the closest few count as separate risks.
         closest = np.partition(scores, 3, axis=0)[:3] if len(scores) > 3 else scores
         return np.asarray(ndtri_exp(log_ndtr(closest).sum(axis=0)))
 
-    @cached_property
-    def movable(self) -> Array:
-        """Which checks are AND-ed with all the rest, and so could be on a walk of their own."""
+    def _by_conjunct(self, scores: Array) -> Array:
+        return np.vstack([scores[self.movable], *(self._score(f, scores) for f in self._choices)])
 
-        def free(formula: Formula[Check]) -> list[Check]:
-            if not isinstance(formula, Junction):
-                return [formula]
-            return [c for child in formula.children for c in free(child)] if formula.every else []
-
-        found = {check for plan in self.plans for check in free(plan.formula)}
-        return np.array([check in found for check in self.checks], bool)
-
-    def _conjuncts(self, scores: Array) -> Array:
-        if not self._has_choices:
-            return scores
-
-        def score(formula: Formula[Check]) -> Array:
-            if not isinstance(formula, Junction):
-                return np.asarray(scores[self._position[formula]])
-            children = np.array([score(child) for child in formula.children])
-            return np.asarray(children.min(axis=0) if formula.every else children.max(axis=0))
-
-        return np.array([score(plan.formula) for plan in self.plans])
-
-    @cached_property
-    def _has_choices(self) -> bool:
-        return len(self.required(np.zeros(len(self.checks)))) < len(self.checks)
+    def _score(self, formula: Formula[Check], scores: Array) -> Any:
+        if not isinstance(formula, Junction):
+            return scores[self._position[formula]]
+        children = np.array([self._score(child, scores) for child in formula.children])
+        return children.min(axis=0) if formula.every else children.max(axis=0)
 
     def required(self, scores: Array) -> list[int]:
         """The checks to aim for, given one rule's scores: of an OR, the best branch alone."""
+        needed = np.flatnonzero(self.movable).tolist()
+        waiting: list[Formula[Check]] = list(self._choices)
+        while waiting:
+            if isinstance(formula := waiting.pop(), Junction):
+                waiting += conjuncts(max(formula.children, key=lambda c: self._score(c, scores)))
+            else:
+                needed.append(self._position[formula])
+        return sorted(needed)
 
-        def needed(formula: Formula[Check]) -> list[int]:
-            if isinstance(formula, Atom | Curve):
-                return [self._position[formula]]
-            children = [needed(child) for child in formula.children]
-            if formula.every:
-                return [index for child in children for index in child]
-            return max(children, key=lambda child: scores[child].min())
 
-        return [index for plan in self.plans for index in needed(plan.formula)]
+def conjuncts(formula: Formula[Check]) -> list[Formula[Check]]:
+    """The checks and the ORs that a formula is the AND of."""
+    if isinstance(formula, Junction) and formula.every:
+        return [each for child in formula.children for each in conjuncts(child)]
+    return [formula]
 
 
 def _finite(values: Array) -> Array:

@@ -1,6 +1,5 @@
 """What a rule is worth, beside the constants that meet the constraints. None of it is certified."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -52,9 +51,8 @@ def measure_performance(
     """The objective's values, and the standard error of the model's lead over the constant."""
     problem = held_out.split.table.problem
     objective, rows = problem.objective, replace(model.rows, ends=None)
-    if (
-        problem.shares and not problem.shares.rehearsed
-    ):  # Each row stands for those of its kind that were trained on.
+    if problem.shares and not problem.shares.rehearsed:
+        # Each row stands for those of its kind that were trained on.
         rows = replace(rows, counts=1 / problem.shares.of(rows))
     labels = rows.labels if rows.known is None else rows.labels[rows.known]
     if not len(labels):
@@ -63,15 +61,14 @@ def measure_performance(
     def seen(outputs: Array) -> Evidence:
         return Evidence(rows, Outputs(outputs, own=held_out.own(outputs)))
 
-    def always(output: Any) -> Evidence:
-        return seen(np.full(len(rows.labels), output))
-
-    outputs, model = (
-        problem.task.constants(labels, model.outputs.values),
+    model, outputs = (
         seen(model.outputs.values),
+        problem.task.constants(labels, model.outputs.values),
     )
-    values = np.array([always(output).value(objective) for output in outputs])
-    ranked = map(always, outputs[np.argsort(values)][: np.count_nonzero(~np.isnan(values))])
+    constants = (seen(np.full(len(rows.labels), output)) for output in outputs)
+    values = np.array([each.value(objective) for each in constants])
+    order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
+    ranked = (seen(np.full(len(rows.labels), output)) for output in outputs[order])
     constant = next((e for e in ranked if all(_meets(c, e) for c in problem.constraints)), None)
     compared = model, seen(apply_rule(plain, held_out.reading)), constant
     figures = (finite(found.value(objective)) if found else None for found in compared)
@@ -117,15 +114,14 @@ def share_changed(held_out: HeldOut, rule: Rule, plain: Rule) -> float:
     """The share of rows decided otherwise than by ranking them on the plain score."""
     rule = getattr(rule, "rule", rule)  # Without its mixture with a constant.
     outputs, scores = apply_rule(rule, held_out.reading), plain.score(held_out.reading)
-    if scores.ndim == 2 and scores.shape[1] > 2:
-        first, second = (
-            as_chances(apply_rule(r, held_out.reading), scores.shape[1]) for r in (rule, plain)
-        )
-        return float(np.abs(first - second).sum(axis=1).mean() / 2)
-    if scores.ndim == 2:
-        outputs, scores = as_chances(outputs, 2)[:, 1], scores[:, 1] - scores[:, 0]
-        return float(np.abs(outputs[np.lexsort((outputs, scores))] - np.sort(outputs)).mean())
-    return float((~np.isclose(outputs[np.lexsort((outputs, scores))], np.sort(outputs))).mean())
+    if scores.ndim == 1:
+        return float((~np.isclose(outputs[np.lexsort((outputs, scores))], np.sort(outputs))).mean())
+    chances = as_chances(outputs, classes := scores.shape[1])
+    if classes > 2:
+        usual = as_chances(apply_rule(plain, held_out.reading), classes)
+        return float(np.abs(chances - usual).sum(axis=1).mean() / 2)
+    ranked = chances[np.lexsort((chances[:, 1], scores[:, 1] - scores[:, 0])), 1]
+    return float(np.abs(ranked - np.sort(ranked)).mean())
 
 
 def _meets(constraint: Constraint, evidence: Evidence) -> bool:
@@ -137,21 +133,16 @@ def _meets(constraint: Constraint, evidence: Evidence) -> bool:
 
 def _difference_error(objective: Constraint, first: Evidence, second: Evidence) -> float:
     """The standard error of the difference in the objective between two rules on the same rows."""
-    difference = _influence(objective, first) - _influence(objective, second)
+    difference = np.zeros(len(first.rows.labels))  # What each row adds to it, to first order.
+    for sign, evidence in ((1, first), (-1, second)):
+        means = {variable: evidence.mean(variable) for variable in objective.variables}
+        for variable, mean in means.items():
+            step, found = 1e-6 * max(abs(mean), 1.0), evidence.find(variable.rows)
+            moved = evaluate(objective.subject, means | {variable: mean + step})
+            slope = sign * (moved - evidence.value(objective)) / step
+            mass = np.ones(len(found)) if first.rows.counts is None else first.rows.counts[found]
+            apart = term_values(evidence, Term.of(variable)) - mean
+            difference[found] += slope * apart * mass / mass.sum()
     # On few rows the error is itself uncertain, and Student's quantile allows for that.
     widening = stdtrit(max(len(difference) - 1, 1), ndtr(CLEARLY)) / CLEARLY
-    return float(widening * math.sqrt(difference @ difference))
-
-
-def _influence(objective: Constraint, evidence: Evidence) -> Array:
-    """What each row adds to the objective's error, to first order."""
-    means = {variable: evidence.mean(variable) for variable in objective.variables}
-    influence, here = np.zeros(len(evidence.rows.labels)), evaluate(objective.subject, means)
-    for variable, mean in means.items():
-        step = 1e-6 * max(abs(mean), 1.0)
-        slope = (evaluate(objective.subject, means | {variable: mean + step}) - here) / step
-        found = evidence.find(variable.rows)
-        mass = np.ones(len(found)) if evidence.rows.counts is None else evidence.rows.counts[found]
-        apart = term_values(evidence, Term.of(variable)) - mean
-        influence[found] += slope * apart * mass / mass.sum()
-    return influence
+    return float(widening * np.linalg.norm(difference))

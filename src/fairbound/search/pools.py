@@ -7,17 +7,14 @@ import numpy as np
 
 from fairbound.core.types import Array
 from fairbound.core.walk import Reader, Rule
-from fairbound.models.points import trim
+from fairbound.models.rules import Shrunk
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Candidate, Goal, Proposal
-from fairbound.search.margins import Moments
-from fairbound.search.mixing import Mixing
-from fairbound.search.sequence import levels
-from fairbound.search.walks import plan_walks
+from fairbound.search.margins import Prediction
+from fairbound.search.walks import levels, plan_walks, predict_blocks
 
 # The share of the best gain over a constant that rules must keep, if one is then this cautious.
 _USEFUL = ((0.3, 4.0), (0.15, 3.0), (0.07, 2.5), (0.03, -2.0))
-_BLOCK = 500_000  # Checks times rules predicted at once.
 
 
 class Pool(NamedTuple):
@@ -43,7 +40,6 @@ def choose(
     goal: Goal,
     reader: Reader,
     plain: Rule,
-    *,
     best: int | None = None,
     path: Sequence[int] = (),
 ) -> Proposal:
@@ -51,16 +47,10 @@ def choose(
     predictor, moments = goal.predictor, cells.moments(pool.sums)
     objective = predictor.objective_values(moments.mean)
     if best is not None:  # Points are for meeting the constraints, and never for a lucky gain.
-        objective = np.maximum(
-            objective, objective[best] + 1e-9 * (np.arange(len(objective)) != best)
-        )
-    if goal.randomized and predictor.checks and predictor.linear:
-        mixing, step = Mixing(cells, levels(goal)), max(1, _BLOCK // len(predictor.checks))
-        for block in (slice(start, start + step) for start in range(0, len(objective), step)):
-            prediction = goal.predict(Moments(*(part[:, block] for part in moments)), cells.rows)
-            mixing.consider(prediction, objective[block], block.start)
-        if mixed := mixing.candidates(pool.build):
-            return Proposal(reader, mixed, plain)
+        objective = objective.clip(objective[best] + 1e-9 * (np.arange(len(objective)) != best))
+    mixable = goal.randomized and predictor.checks and predictor.linear
+    if mixable and (mixed := _mixtures(pool, objective, cells, goal)):
+        return Proposal(reader, mixed, plain)
     varied = ~cells.is_constant(pool.sums) | (not predictor.checks)
 
     def allowed(z_score: Array) -> Array:
@@ -69,14 +59,8 @@ def choose(
     walks = plan_walks(goal, moments, cells.rows, objective, allowed, cells.fallback, path)
     pairs = zip(walks.order, walks.z_score, strict=True)
     candidates = [Candidate(pool.build(i), float(objective[i]), float(z)) for i, z in pairs]
-    return Proposal(reader, candidates, plain, walks.back, walks.window)
-
-
-def trimmed(proposal: Proposal) -> Proposal:
-    """Without the tables of points that no candidate uses."""
-    reader, rules = trim(proposal.reader, [proposal.plain, *(c.rule for c in proposal.candidates)])
-    candidates = [c._replace(rule=r) for c, r in zip(proposal.candidates, rules[1:], strict=True)]
-    return proposal._replace(reader=reader, candidates=candidates, plain=rules[0])
+    tried = moments, objective, cells.rows
+    return Proposal(reader, candidates, plain, walks.back, walks.window, pool=tried)
 
 
 def _worthwhile(cells: Cells, z_score: Array, objective: Array, varied: Array) -> Array:
@@ -90,3 +74,37 @@ def _worthwhile(cells: Cells, z_score: Array, objective: Array, varied: Array) -
             if useful.any() and z_score[useful].max() > wanted:
                 return np.asarray(useful)
     return varied if varied.any() else ~varied
+
+
+def _mixtures(pool: Pool, objective: Array, cells: Cells, goal: Goal) -> list[Candidate]:
+    """For each z-score, the best mixture of a rule and a constant that meets the checks, if any.
+
+    Even few rows can certify these. A linear check of a mixture is the same mixture of the two
+    checks, margin included, so the longest span that fits has a closed form.
+    """
+    predictor, pure, even = goal.predictor, np.eye(cells.classes), 1 / cells.classes
+    bases = np.unique(np.vstack([pure * s + even * (1 - s) for s in (1, 0.9, 0.5, 0)]), axis=0)
+    means = cells.means(bases @ cells.constants)
+    values, own = predictor.values(means).T, predictor.objective_values(means)
+    # A constant is of use if it meets the checks, and no better one has as much to spare.
+    alike = np.array([np.isclose(values, each, atol=1e-6).all(axis=1) for each in values])
+    useful = (predictor.lowest(-values.T) > 1e-9) & ~(alike & (own < own[:, None])).any(axis=1)
+    if not useful.any():
+        return []
+    bases, own, spares = bases[useful], own[useful, None], (-values[useful, :, None]).clip(1e-15)
+
+    def longest(found: Prediction) -> list[list[Array]]:
+        excesses = ((found.value + found.margin + z * found.error).clip(0) for z in levels(goal))
+        return [[predictor.lowest(s / (s + excess)) for s in spares] for excess in excesses]
+
+    blocks = predict_blocks(goal, cells.moments(pool.sums), cells.rows)
+    chosen: dict[object, Candidate] = {}
+    for level, spans in zip(levels(goal), np.dstack(list(map(longest, blocks))), strict=True):
+        mixed = own + spans * (objective - own)
+        base, index = divmod(int(mixed.argmin()), len(objective))
+        span, rule = float(spans[base, index]), pool.build(index)
+        key, rule = (
+            ((index, base, span), Shrunk(rule, bases[base], span)) if span < 1 else (index, rule)
+        )
+        chosen.setdefault(key, Candidate(rule, float(mixed.min()), level))
+    return list(chosen.values())

@@ -7,17 +7,16 @@ import math
 from functools import cache
 
 import numpy as np
-from scipy.optimize import LinearConstraint, milp
+from scipy.optimize import linprog
 from scipy.special import betaincinv
 
-from fairbound.core.lowering import Junction
 from fairbound.core.plan import Atom, Plan
 from fairbound.core.tree import RowSet
 from fairbound.core.types import Array
 from fairbound.language.lookup import BANDING
 from fairbound.search.chance import find_need, round_up
 from fairbound.search.diagnosis import Diagnosis, set_words
-from fairbound.search.margins import MarginPredictor, Moments
+from fairbound.search.margins import MarginPredictor, Moments, conjuncts
 from fairbound.tasks.sample import Sample
 from fairbound.words import counted
 
@@ -56,8 +55,9 @@ def _too_small(plan: Plan, training: Sample, tested: Array) -> Diagnosis | None:
     if not size:
         message = f"No model can pass: there is no test row of {where}. Collect such rows."
         return Diagnosis("undefined", groups, message + banding)
-    # A randomized rule can always shrink its range, and its margin with it.
-    if task.randomized or size >= _AMPLE or not inequality.distribution_free or not _is_plain(plan):
+    # A linear programme can decide an AND of atoms. A randomized rule can always shrink its margin.
+    plain = all(isinstance(check, Atom) for check in conjuncts(plan.formula))
+    if task.randomized or size >= _AMPLE or not inequality.distribution_free or not plain:
         return None
 
     # In regression the margin depends on the range of the predictions, which may be short.
@@ -85,20 +85,12 @@ def _too_small(plan: Plan, training: Sample, tested: Array) -> Diagnosis | None:
     if need := find_need(widest, typical, tested, table_rows):
         message += f"A typical model that treats the groups alike would take {need}."
         return Diagnosis("thin", groups, message + banding, *need)
-    total, in_group = (
-        round_up(table_rows * share * floor / size)
-        for share in (1.0, tested[smallest.group.mask].sum() / tested.sum())
+    total = round_up(table_rows * floor / size)
+    in_group = round_up(
+        table_rows * floor / size * tested[smallest.group.mask].sum() / tested.sum()
     )
     message += f"That takes at least {total:,} rows in all, and a real model several times more."
     return Diagnosis("thin", groups, message + banding, total, {groups[0]: in_group})
-
-
-def _is_plain(plan: Plan) -> bool:
-    """Whether the plan is an AND of atoms, which a linear programme can decide."""
-    formula = plan.formula
-    if isinstance(formula, Junction):
-        return formula.every and all(isinstance(check, Atom) for check in formula.children)
-    return isinstance(formula, Atom)
 
 
 def _could_pass(predictor: MarginPredictor, sizes: Array) -> bool:
@@ -111,7 +103,4 @@ def _could_pass(predictor: MarginPredictor, sizes: Array) -> bool:
     prediction = predictor.predict(moments, rows=1, seen=1)
     upper = prediction.value + prediction.margin
     slopes = 2 * (upper[:, :-1] - upper[:, -1:])
-    found = milp(
-        np.zeros(terms), constraints=LinearConstraint(slopes, ub=-upper[:, -1]), bounds=(-1, 1)
-    )
-    return bool(found.success)
+    return bool(linprog(np.zeros(terms), slopes, -upper[:, -1], bounds=(-1, 1)).success)

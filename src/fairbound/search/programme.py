@@ -5,7 +5,7 @@ give each decision a cost, and so a rule for rows that it has not seen.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -53,25 +53,14 @@ def follow_path(
         gradient = cells.gradient(sums)
         # In units of standard errors, so that one slack serves all checks.
         slopes = slopes[checks] / np.maximum(prediction.error[checks], 1e-9)
-        solved = _solve(
-            items @ gradient, solution.chances, objective, slopes, z_score[checks] - level
-        )
-        if solved is None:
+        room = z_score[checks] - level
+        if not (solved := _solve(items @ gradient, solution.chances, objective, slopes, room)):
             return
         chances, multipliers, slack = solved
         solution = Solution(chances, gradient @ (objective + multipliers @ slopes))
         yield solution
         if slack > 1:  # This level is out of reach, and so are those after it.
             return
-
-
-class _Checks(NamedTuple):
-    """In `linprog`'s terms: `A_ub @ unknowns <= b_ub` and `A_eq @ unknowns == b_eq`."""
-
-    A_ub: Any
-    b_ub: Array
-    A_eq: Array | None = None
-    b_eq: Array | None = None
 
 
 def _solve(
@@ -83,25 +72,25 @@ def _solve(
     `current` chances. The result is the new chances, each check's multiplier, and the slack.
 
     The unknowns are, in order: each item's chance of each class but the first; each mean's change,
-    where checks outnumber means; and the slack. The slack costs as much as the objective's whole
-    range, so it is used only where needed.
+    which keeps checks on pairs of many groups short; and the slack. The slack costs as much as the
+    objective's whole range, so it is used only where needed.
     """
     count, classes, terms = effects.shape
     moves = (effects[:, 1:] - effects[:, :1]).reshape(-1, terms)
-    start = current[:, 1:].ravel() @ moves
-    means = terms if len(slopes) > terms else 0
-    checks = (_on_means if means else _on_chances)(moves, start, slopes, room)
-    if classes > 2:
-        checks = _with_totals(checks, count, classes)
-
+    checks = sparse.csr_array(np.column_stack([slopes, -np.ones(len(room))]))
+    # No item's chances sum to more than 1. With two classes, their bounds see to that.
+    totals = sparse.kron(sparse.eye_array(count * (classes > 2), count), np.ones((1, classes - 1)))
     costs = moves @ objective
     scale = max(np.abs(costs).sum(), 1e-12) / len(moves)
     result = linprog(
-        np.concatenate([costs / scale, np.zeros(means), [len(moves)]]),
-        **checks._asdict(),
-        bounds=np.repeat([(0, 1), (-np.inf, np.inf), (0, np.inf)], [len(moves), means, 1], axis=0),
+        np.concatenate([costs / scale, np.zeros(terms), [len(moves)]]),
+        A_ub=sparse.block_array([[None, checks], [totals, None]]),
+        b_ub=np.append(room, np.ones(totals.shape[0])),
+        A_eq=np.hstack([moves.T, -np.eye(terms, terms + 1)]),
+        b_eq=current[:, 1:].ravel() @ moves,
+        bounds=np.repeat([(0, 1), (-np.inf, np.inf), (0, np.inf)], [len(moves), terms, 1], axis=0),
         method="highs-ds",
-        options={"presolve": False, "maxiter": 20 * (len(moves) + len(checks.b_ub))},
+        options={"presolve": False, "maxiter": 20 * (len(moves) + count + len(room))},
     )
     if not result.success:
         return None
@@ -109,26 +98,3 @@ def _solve(
     chances = np.column_stack([1 - others.sum(axis=1), others]).round(9).clip(0, 1)
     multipliers = -result.ineqlin.marginals[: len(slopes)] * scale
     return chances / chances.sum(axis=1, keepdims=True), multipliers, float(result.x[-1])
-
-
-def _on_chances(moves: Array, start: Array, slopes: Array, room: Array) -> _Checks:
-    """Each check written on the items' chances directly."""
-    rows = sparse.csr_array(np.column_stack([slopes @ moves.T, -np.ones(len(room))]))
-    return _Checks(rows, room + slopes @ start)
-
-
-def _on_means(moves: Array, start: Array, slopes: Array, room: Array) -> _Checks:
-    """Each mean tied to the chances once, so that checks on pairs of many groups stay short."""
-    no_chances = sparse.csr_array((len(room), len(moves)))
-    rows = sparse.hstack([no_chances, sparse.csr_array(slopes), -np.ones((len(room), 1))])
-    ties = np.column_stack([moves.T, -np.eye(len(start)), np.zeros(len(start))])
-    return _Checks(rows, room, ties, start)
-
-
-def _with_totals(checks: _Checks, items: int, classes: int) -> _Checks:
-    """Add that no item's chances sum to more than 1."""
-    totals = sparse.kron(sparse.eye_array(items), np.ones((1, classes - 1)), format="csr")
-    totals.resize(items, checks.A_ub.shape[1])
-    return checks._replace(
-        A_ub=sparse.vstack([checks.A_ub, totals]), b_ub=np.append(checks.b_ub, np.ones(items))
-    )

@@ -6,7 +6,7 @@ start from rules that overshoot, and the other checks come to meet them from the
 """
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -17,8 +17,13 @@ from fairbound.core.walk import Back
 from fairbound.search.chance import check_noise
 from fairbound.search.interface import Goal
 from fairbound.search.margins import Moments, Prediction
-from fairbound.search.sequence import along, pick
 
+# Standard errors by which candidates in turn are expected to pass.
+# The first are far out, since on many rows a model's bias can be many standard errors.
+_LEVELS = (25, 12, 6, 4, 3, 2, 1.5, 1, 0.6, 0.3, 0, -0.3, -0.6, -1, -1.5, -2, -3)
+_STEP = 0.2  # Standard errors between candidates.
+_FINE_STEP, _FAR_ENOUGH = 0.12, 7.0  # The same along a path, and the z-score at which to start one.
+_FEW_CHECKS = 50  # Each candidate is tested on every check, so past this many, steps get longer.
 _BLOCK = 500_000  # Checks times rules predicted at once.
 _EASY = 2.5  # The z-score of the plain rule from which a check may walk back.
 _SURE = 4.0  # With this on every check, one walk will do.
@@ -33,6 +38,18 @@ class Walks(NamedTuple):
     z_score: Array
     back: Back = Back()
     window: float = 1.0
+
+
+def levels(goal: Goal) -> tuple[float, ...]:
+    """The z-scores to aim for. A single candidate has its caution in its margin."""
+    return _LEVELS if goal.strategy.sequential else (0.0,)
+
+
+def predict_blocks(goal: Goal, moments: Moments, seen: int) -> Iterator[Prediction]:
+    """Predictions for a few rules at a time, so that memory stays flat with many groups."""
+    step = max(1, _BLOCK // len(goal.predictor.checks))
+    for start in range(0, moments.mean.shape[1], step):
+        yield goal.predict(moments.of(slice(start, start + step)), seen)
 
 
 def plan_walks(
@@ -53,11 +70,7 @@ def plan_walks(
     if not predictor.checks:
         best = int(np.where(allowed(np.full(len(objective), np.inf)), objective, np.inf).argmin())
         return Walks([best], np.array([np.inf]))
-    step = max(1, _BLOCK // len(predictor.checks))
-    blocks = (
-        _some(moments, slice(start, start + step)) for start in range(0, len(objective), step)
-    )
-    scores = np.hstack([goal.predict(block, seen).z_score.astype(np.float32) for block in blocks])
+    scores = np.hstack([p.z_score.astype(np.float32) for p in predict_blocks(goal, moments, seen)])
     z_score = predictor.joint(scores) if goal.strategy.sequential else predictor.lowest(scores)
     order = pick(goal, z_score, objective, allowed(z_score))
     if not goal.strategy.sequential:
@@ -65,12 +78,12 @@ def plan_walks(
 
     back = easy_checks(goal, scores[:, objective.argmin()])
     ahead = predictor.joint(np.where(back[:, None], np.inf, scores))
-    options = [(order, 0.0), (along(path, z_score), 0.0)]
+    options = [(order, 0.0), (_along(goal, path, z_score), 0.0)]
     if back.any():
         # A rule is of use if the checks that come back would pass it, were the others to stop.
         room = scores[back].min(axis=0) + np.maximum(ahead, 0.0)
         usable = allowed(np.minimum(ahead, room + 4)) & (room > min(0.5, room.max() - 0.5))
-        orders = [along(path, ahead)]
+        orders = [_along(goal, path, ahead)]
         orders += [pick(goal, ahead, objective, usable)] if usable.any() and not path else []
         options += itertools.product(orders, _SHARES)
     options = [option for option in options if option[0]]
@@ -79,14 +92,13 @@ def plan_walks(
     failure = max(fallback, *(objective[order[-1]] + 1e-9 for order, _ in options))
 
     def tried(order: list[int], share: float) -> tuple[float, Walks]:
-        some, moved = _some(moments, order), back & (share > 0)
+        some, moved = moments.of(order), back & (share > 0)
         reached, met = _simulate(goal, some, goal.predict(some, seen), moved, share)
         worth = np.where(met, objective[order][reached - 1], failure).mean()
         checks = frozenset(itertools.compress(predictor.checks, moved))
         window = float(met.sum() / max(np.count_nonzero(reached), 1)) if share else 1.0
-        return worth, Walks(
-            order, (ahead if share else z_score)[order], Back(checks, share), window
-        )
+        scores = ahead if share else z_score
+        return worth, Walks(order, scores[order], Back(checks, share), window)
 
     return min(itertools.starmap(tried, options), key=lambda pair: pair[0])[1]
 
@@ -97,8 +109,37 @@ def easy_checks(goal: Goal, plain: Array) -> Array:
     return np.asarray(goal.predictor.movable & easy & (plain.min() < _SURE))
 
 
-def _some(moments: Moments, rules: slice | list[int]) -> Moments:
-    return Moments(*(part[:, rules] for part in moments))
+def pick(goal: Goal, z_score: Array, objective: Array, allowed: Array) -> list[int]:
+    """Rules that beat every more cautious one, from the most cautious on."""
+    highest, lowest, top = levels(goal)[0], levels(goal)[-1], z_score[allowed].max()
+    # Rules that are as good as sure, or as sure as any can be, differ only in their objective.
+    z_score = np.minimum(z_score, highest if top >= highest else top - 0.1)
+    rules = np.flatnonzero(allowed)
+    rules = rules[np.lexsort((objective[rules], -z_score[rules]))]
+    better = np.diff(np.minimum.accumulate(objective[rules])) < 0
+    rules = rules[np.append(True, better & (z_score[rules[1:]] >= lowest))]
+    return _spaced(goal, rules.tolist(), z_score, _STEP)
+
+
+def _along(goal: Goal, path: Sequence[int], z_score: Array) -> list[int]:
+    """A path of rules back to its plain start, from where it is as sure as need be."""
+    if not path:
+        return []
+    scores = np.minimum(z_score[list(path)], _FAR_ENOUGH)
+    first = int((scores >= scores.max() - 0.05).argmax())
+    return _spaced(goal, list(path)[first::-1], z_score, _FINE_STEP)
+
+
+def _spaced(goal: Goal, rules: list[int], z_score: Array, step: float) -> list[int]:
+    """Some of the rules, a step apart. The test stops at a failure, and loses all of that step."""
+    sequence, step = rules[:1], step * max(1, len(goal.predictor.checks) / _FEW_CHECKS) ** 0.3
+    for rule in rules[1:]:
+        before, here = z_score[sequence[-1]], z_score[rule]
+        # Among cautious rules a failure is rare, so steps grow with the z-score.
+        apart = before - here > step * max(1, here - 1, 4 * here - 12)
+        if before > _LEVELS[-1] and (apart or rule == rules[-1]):
+            sequence.append(rule)
+    return sequence
 
 
 def _simulate(
@@ -110,13 +151,12 @@ def _simulate(
     widening = ndtri(delta * np.where(back, share, 1 - share)) / ndtri(delta)
     z_score = prediction._replace(margin=prediction.margin * widening[:, None]).z_score
     draws = int(np.clip(_MOST_VALUES // (checks * rules), 20, 400))
-    noise = check_noise(predictor, _some(moments, [rules // 2]), rules * draws)
+    noise = check_noise(predictor, moments.of([rules // 2]), rules * draws)
     noise = noise.reshape(checks, rules, draws)
     # Between 0/1 values, a change in the mean is a share of rows that are decided otherwise.
-    flipped = np.abs(np.diff(moments.mean)) / (
-        moments.variance[:, 1:] + moments.variance[:, :-1] + 1e-12
-    )
-    alike = 1 - flipped.mean(axis=0).clip(0, 1) * predictor.counts_decisions
+    spread = moments.variance[:, 1:] + moments.variance[:, :-1] + 1e-12
+    flipped = (np.abs(np.diff(moments.mean)) / spread).mean(axis=0)
+    alike = 1 - flipped.clip(0, 1) * predictor.counts_decisions
     for rule, kept in enumerate(alike, 1):
         noise[:, rule] = kept * noise[:, rule - 1] + (1 - kept**2) ** 0.5 * noise[:, rule]
     scores = (z_score[:, :, None] - noise).reshape(checks, -1)
