@@ -100,7 +100,9 @@ def _last(estimator: Any) -> Any:
 
 def _bagged_trees(model: Any) -> int:
     """How many trees the model grows, each on a bootstrap sample."""
-    bags = type(model).__module__.startswith("sklearn.ensemble") and getattr(model, "bootstrap", 0)
+    bags = type(model).__module__.startswith("sklearn.ensemble") and getattr(
+        model, "bootstrap", False
+    )
     return (
         model.n_estimators if bags and isinstance(model.estimator, BaseDecisionTree | None) else 0
     )

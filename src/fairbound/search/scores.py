@@ -16,7 +16,7 @@ from fairbound.search.adjusting import adjuster_for, guide_for
 from fairbound.search.cells import Cells
 from fairbound.search.fitting import fit_and_score
 from fairbound.search.interface import Goal, Proposal
-from fairbound.search.pools import choose, join
+from fairbound.search.pools import Pool, choose, join
 from fairbound.search.programme import Solution, follow_path
 from fairbound.search.stretching import stretch
 from fairbound.search.sweeps import Ranking, Sweeper
@@ -63,7 +63,7 @@ class ScoreFamily:
         sweeper = Sweeper(cells, self.chances, groups)
         ranker = _Ranker(self, anchor := 0 if binary else cells.best_constant)
         plain = sweeper.table @ cells.objective_weights()
-        pools, path = [sweeper.sweep(ranker.ranking(plain), _CUTOFFS)[0]], []
+        pools, path = [sweeper.sweep(ranker.ranking(plain), _CUTOFFS)[0]], list[Pool]()
         objective = predictor.objective_values(cells.means(pools[0].sums))
         best = int(objective.argmin())
         if binary:  # The model's own cut-off stands, unless another is plainly better.
