@@ -4,6 +4,7 @@ Arrays have one row per term or check, and one column per rule.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +15,7 @@ from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, term_limits
 from fairbound.core.lowering import Formula, Junction, Linear, Term, leaves
 from fairbound.core.plan import Check, Curve, Plan
-from fairbound.core.tree import TAIL, Domain, Node, RowSet, Variable, variables
+from fairbound.core.tree import TAIL, Domain, Node, Return, RowSet, Variable, variables
 from fairbound.core.types import Array
 from fairbound.tasks.problem import Shares
 
@@ -58,16 +59,25 @@ def term_values(evidence: Evidence, term: Term) -> Array:
     return total
 
 
-def observed_moments(evidence: Evidence, terms: Sequence[Term]) -> Moments:
-    """The moments of one rule's evidence."""
+def observed_moments(evidence: Evidence, terms: Sequence[Term], sides: Any = None) -> Moments:
+    """One rule's moments. Those of returns depend on the `sides` that are bounded."""
     table = np.zeros((3, len(terms), 1))
     for index, term in enumerate(terms):
         if size := evidence.size(term.rows):
             values, weights = term_values(evidence, term), evidence.counts(term.rows)
             mean = np.average(values, weights=weights)
             variance = np.average((values - mean) ** 2, weights=weights)
+            if sides and (forms := [_as_tested(evidence, term, side) for side in sides[index]]):
+                mean = forms[0].mean() if len(forms) == 1 else mean
+                variance = max(form.var() for form in forms)
             table[:, index, 0] = mean, variance, size / evidence.rows.size
     return Moments(*table)
+
+
+def _as_tested(evidence: Evidence, term: Term, side: float) -> Array:
+    """A term of returns, less its extremes: a lucky, huge weight would not count in a test."""
+    values = np.asarray(sum(w * evidence.values(v, side * w) for v, w in term.weights))
+    return values.clip(*np.partition(values, [2, -3])[[2, -3]]) if len(values) > 20 else values
 
 
 class MarginPredictor:
@@ -142,6 +152,16 @@ class MarginPredictor:
         if len(term.weights) == 1:
             term, scale = Term.of(term.weights[0][0]), term.weights[0][1]
         return self._terms.setdefault(term, len(self._terms)), scale
+
+    @cached_property
+    def sides(self) -> list[set[float]]:
+        """For each term of returns, the signs with which the checks take it."""
+        return [
+            {*np.sign(self._weight[self._index == index]).ravel()} - {0}
+            if any(isinstance(variable.measure, Return) for variable, _ in term.weights)
+            else set()
+            for index, term in enumerate(self.terms)
+        ]
 
     def _by_check(self, parts: Array) -> Array:
         if len(parts) == len(self.checks):

@@ -50,6 +50,10 @@ def measure_performance(
     """The objective's values, and the standard error of the model's lead over the constant."""
     problem = held_out.split.table.problem
     objective, rows = problem.objective, replace(model.rows, ends=None)
+    if held_out.log:  # A policy is compared with the logging one, in place of a constant.
+        found = (evidence.value(objective) for evidence in (model, held_out.evidence(plain)))
+        logged = -model.outputs.own["0"][:, 0].mean()
+        return Performance(objective.text, *map(finite, (*found, logged))), np.nan
     if problem.shares and not problem.shares.rehearsed:
         # Each row stands for those of its kind that were trained on.
         rows = replace(rows, counts=1 / problem.shares.of(rows))
@@ -94,6 +98,8 @@ def flags(
 ) -> Iterator[str]:
     """What the reader of a certified model should be told."""
     model, free, constant = performance.model, performance.plain, performance.constant
+    if held_out.log:
+        return
     if (outputs == outputs[0]).all():
         yield CONSTANT
     elif model is not None and constant is not None:

@@ -16,7 +16,7 @@ from fairbound.models.policies import PolicyRule
 from fairbound.search.interface import Candidate, Goal, Proposal
 from fairbound.search.margins import MarginPredictor, Moments, observed_moments
 from fairbound.search.rewards import has_few_states, learn_rewards
-from fairbound.search.sequence import pick
+from fairbound.search.walks import pick
 from fairbound.tasks.sample import Sample
 
 _FOLDS, _LOOSE = 3, 3
