@@ -22,7 +22,6 @@ _FUNCTIONS = {"abs": "the absolute value of", "exp": "e to the power of", "log":
 
 def describe(node: Syntax, classes: Classes) -> str:
     """Describe a node. `classes` names the classes that a measure is about."""
-    node = _bare(node)
     if isinstance(node, Reference):
         return _measure(node, classes) + (f" for {_rows(node)}" if node.clauses else "")
     if isinstance(node, Spread):
@@ -34,7 +33,7 @@ def describe(node: Syntax, classes: Classes) -> str:
 
 def _idiom(call: Call, classes: Classes) -> str | None:
     """Words for the usual ways to compare groups, which read badly operator by operator."""
-    first, *rest = map(_bare, call.operands)
+    first, *rest = call.operands
     if call.name == "abs" and (pair := _pair(first, "-")):
         return f"the difference, either way, between {_compared(*pair, classes)}"
     if call.name == "+" and all(_negated(term) is None for term in rest):
@@ -70,7 +69,7 @@ def _literally(call: Call, classes: Classes) -> str:
 
 def _operand(node: Syntax, classes: Classes) -> str:
     """Bracketed where the words around it could be read as part of it."""
-    words, node = describe(node, classes), _bare(node)
+    words = describe(node, classes)
     compound = node.name == "MED_MF" if isinstance(node, Reference) else not isinstance(node, float)
     return f"({words})" if compound else words
 
@@ -91,17 +90,11 @@ def _pair(node: Syntax, operator: str) -> tuple[Syntax, Syntax] | None:
         return None
     first, second = node.operands
     other = _negated(second) if operator == "-" else second
-    return None if other is None else (_bare(first), _bare(other))
+    return None if other is None else (first, other)
 
 
 def _negated(node: Syntax) -> Syntax | None:
     return node.operands[0] if isinstance(node, Call) and node.name == "-" else None
-
-
-def _bare(node: Syntax) -> Syntax:
-    while isinstance(node, Call) and node.name == "()":
-        node = node.operands[0]
-    return node
 
 
 def _measure(reference: Reference, classes: Classes) -> str:

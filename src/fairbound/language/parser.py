@@ -4,7 +4,7 @@ import math
 from functools import cache, lru_cache
 from typing import Any
 
-from lark import Lark, Token, Transformer_NonRecursive, UnexpectedInput, v_args
+from lark import Lark, Token, Transformer, Tree, UnexpectedInput, v_args
 from lark.exceptions import VisitError
 
 from fairbound.errors import ConstraintError
@@ -23,6 +23,7 @@ NAMED_FORMS = {
     "error_rate_parity": ("gap", ["ERR"]),
 }
 
+_NESTING = ("sum", "signed", "binary", "brackets", "function", "spread")
 _FAVOURING = ("disparate_impact", "equal_opportunity")
 
 _GRAMMAR = r"""
@@ -99,7 +100,10 @@ def _parser() -> Lark:
 @lru_cache(maxsize=256)
 def _parse(text: str) -> Statement:
     try:
-        statement: Statement = _Builder(text).transform(_parser().parse(text))
+        if _depth(tree := _parser().parse(text)) > MAX_DEPTH:
+            message = f"The constraint is nested more than {MAX_DEPTH} levels deep. Simplify it."
+            raise error_at("past-limit", text, 0, message)
+        statement: Statement = _Builder(text).transform(tree)
     except VisitError as error:
         raise error.orig_exc from None
     except UnexpectedInput as error:
@@ -121,44 +125,36 @@ def _unquote(token: Token) -> str:
     return token[1:-1] if token.type == "QUOTED" else str(token)
 
 
-def _depth(node: Syntax) -> int:
-    if isinstance(node, Spread):
-        return 1 + _depth(node.inner)
-    return node.depth if isinstance(node, Call) else 0
+def _depth(tree: Tree[Token]) -> int:
+    depths: dict[int, int] = {}
+    for node in tree.iter_subtrees():  # From the leaves up, with no recursion.
+        below = max((depths.get(id(child), 0) for child in node.children), default=0)
+        depths[id(node)] = below + (node.data in _NESTING)
+    return depths[id(tree)]
 
 
 @v_args(inline=True)
-class _Builder(Transformer_NonRecursive[Token, Any]):
+class _Builder(Transformer[Token, Any]):
     """One method per rule of the grammar."""
 
     def __init__(self, text: str) -> None:
         super().__init__()
         self.text = text
 
-    def _checked(self, node: Call | Spread) -> Syntax:
-        if _depth(node) > MAX_DEPTH:
-            message = f"The constraint is nested more than {MAX_DEPTH} levels deep. Simplify it."
-            raise error_at("past-limit", self.text, node.at, message)
-        return node
-
-    def _call(self, name: str, at: int, *operands: Syntax) -> Syntax:
-        return self._checked(Call(name, operands, at, 1 + max(map(_depth, operands))))
-
     def start(self, left: Syntax, operator: Token | None, right: Syntax | None) -> Statement:
         return Statement(self.text, left, str(operator or ""), 0.0 if right is None else right)
 
     def sum(self, first: Syntax, *rest: Any) -> Syntax:
-        terms = map(self.signed, rest[::2], rest[1::2])
-        return self._call("+", _at(rest[0]), first, *terms)
+        return Call("+", (first, *map(self.signed, rest[::2], rest[1::2])), _at(rest[0]))
 
     def signed(self, sign: Token, operand: Syntax) -> Syntax:
-        return self._call("-", _at(sign), operand) if sign == "-" else operand
+        return Call("-", (operand,), _at(sign)) if sign == "-" else operand
 
     def binary(self, left: Syntax, operator: Token, right: Syntax) -> Syntax:
-        return self._call(str(operator), _at(operator), left, right)
+        return Call(str(operator), (left, right), _at(operator))
 
     def brackets(self, inner: Syntax) -> Syntax:
-        return self._call("()", getattr(inner, "at", 0), inner)
+        return inner
 
     def number(self, token: Token) -> float:
         if not math.isfinite(float(token)):
@@ -170,10 +166,10 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         if several != (len(operands) > 1):
             wanted = "two or more values" if several else "one value"
             raise error_at("syntax", self.text, _at(name), f"{name}(...) takes {wanted}.")
-        return self._call(str(name), _at(name), *operands)
+        return Call(str(name), operands, _at(name))
 
     def spread(self, form: Token, inner: Syntax, clauses: tuple[Clause, ...]) -> Syntax:
-        return self._checked(Spread(str(form), inner, clauses, _at(form)))
+        return Spread(str(form), inner, clauses, _at(form))
 
     def reference(
         self, name: Token, classes: tuple[str, ...] | None, clauses: tuple[Clause, ...] | None
@@ -195,7 +191,7 @@ class _Builder(Transformer_NonRecursive[Token, Any]):
         form, measures = NAMED_FORMS[stem]
         rates = (Reference(m, classes or (), (), at, favours=stem in _FAVOURING) for m in measures)
         spreads = [Spread(form, rate, clauses, at) for rate in rates]
-        return spreads[0] if len(spreads) == 1 else self._call("max", at, *spreads)
+        return spreads[0] if len(spreads) == 1 else Call("max", tuple(spreads), at)
 
     def clauses(self, *clauses: Clause) -> tuple[Clause, ...]:
         return clauses

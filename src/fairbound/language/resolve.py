@@ -102,8 +102,6 @@ class Resolver:
             return syntax
         operands = tuple(self._node(operand, within) for operand in syntax.operands)
         self._count(len(operands), syntax.at)
-        if syntax.name == "()":
-            return operands[0]
         node = Operation(syntax.name, operands)
         if syntax.name == "/" and operands[1] == 0:
             raise NotFound(syntax.at, "This divides by zero.")

@@ -51,7 +51,6 @@ class Call:
     name: str
     operands: tuple[Syntax, ...]
     at: int
-    depth: int = 1
 
 
 Syntax: TypeAlias = float | Reference | Spread | Call

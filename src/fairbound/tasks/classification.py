@@ -95,15 +95,15 @@ class Classification(Task):
         _check_no_mark(classes, "y_true", [self.pos_label, *(decided if hard else ())])
         task, codes = self._with(y, every), _onto(every, codes, classes or every)
         if hard or several:
-            return Observed(task, codes, outputs)
+            return task, codes, outputs, ()
         column = as_column(y_pred, "y_pred")
         seen = column[codes >= 0], codes[codes >= 0] if classes else None
         high = find_high_class(*seen, every, task.positive, score_label)
         outputs = from_scores(column, high, threshold)
         if threshold is None:
-            return Observed(task, codes, outputs)
+            return task, codes, outputs, ()
         note = f"A score of {threshold:g} or more counts as {task.words(high)}."
-        return Observed(task, codes, outputs, (note,))
+        return task, codes, outputs, (note,)
 
     def encode(self, predictions: Any) -> Array:
         classes = list(self.classes or ())

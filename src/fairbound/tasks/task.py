@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
+import math
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from fairbound.core.returns import Log
 from fairbound.core.types import Array
+from fairbound.data.coding import as_numbers
+from fairbound.data.frames import as_column
+from fairbound.errors import Code
 from fairbound.language.groups import Profiles
 from fairbound.language.resolve import Target
 from fairbound.language.syntax import Statement
@@ -22,20 +25,16 @@ _UNITS = (
     f"The units are {_DRAWN} Rates are per unit: each counts once, through one of its rows picked "
     "at random, however many it has."
 )
-
-
-class Observed(NamedTuple):
-    """An audit's task, its labels and its outputs, and what its certificate should note."""
-
-    task: Task
-    labels: Array
-    outputs: Array
-    notes: tuple[str, ...] = ()
+# An audit's task, its labels and its outputs, and what its certificate should note.
+Observed: TypeAlias = tuple["Task", Array, Array, tuple[str, ...]]
 
 
 @dataclass(frozen=True)
-class Task(Target, ABC):
-    """A kind of task and, once it has seen them, its labels. Those are held as `codes`."""
+class Task(Target):
+    """A kind of task and, once it has seen them, its labels. Those are held as `codes`.
+
+    Unless a subclass says otherwise, labels and outputs are numbers, and are their own codes.
+    """
 
     pos_label: Any = None
     randomized: bool = False
@@ -50,29 +49,39 @@ class Task(Target, ABC):
     settings: ClassVar[tuple[str, ...]] = ("pos_label", "randomized")  # Fields that `Spec` fills.
     spread: ClassVar[float]  # A typical standard deviation, as a share of a term's range.
 
-    @abstractmethod
     def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
         """The task for this target, and its codes. They may have to be `learnt` from."""
+        # A model that is only measured need not keep to the range.
+        task = self if learnt else replace(self, limits=(-math.inf, math.inf))
+        return replace(task, name=column_name(y)), as_numbers(y, "`y`", task.limits, gaps=True)
 
-    @abstractmethod
     def observe(self, y: Any, y_pred: Any, threshold: float | None, score_label: Any) -> Observed:
         """Code what an audit is given. The true labels `y` may be None."""
+        if threshold is not None or score_label is not None:
+            message = "`threshold` and `score_label` apply to classes, and this is regression."
+            raise Code.CONFLICTING_SETTINGS(message)
+        # Clipping would certify other predictions than the system makes.
+        outputs = as_numbers(as_column(y_pred, "y_pred"), "`y_pred`", self.limits)
+        labels = outputs if y is None else as_numbers(y, "`y_true`", self.limits, gaps=True)
+        return replace(self, name=column_name(y)), labels, outputs, ()
 
-    @abstractmethod
     def encode(self, predictions: Any) -> Array:
         """Outputs, from a model's predictions or from a frame with its chance of each label."""
+        return np.ravel(predictions).astype(float)
 
-    @abstractmethod
     def filled(self, codes: Array) -> tuple[Array, Array]:
         """The codes with a fixed stand-in for those that are missing, and which are not."""
+        usual = float(np.clip(self.limits, -1, 1).mean())  # Not an end, where a measure may fail.
+        return np.nan_to_num(codes, nan=usual).clip(*self.limits), ~np.isnan(codes)
 
-    @abstractmethod
     def strata(self, codes: Array) -> Array:
         """The kind of label that each row has, numbered from 0."""
+        return np.zeros(len(codes), int)
 
-    @abstractmethod
     def constants(self, codes: Array, outputs: Array) -> Array:
         """The constant outputs to compare a model with, starting with the most typical."""
+        deciles = np.quantile(codes, np.arange(1, 10) / 10)
+        return np.append([codes.mean(), outputs.mean()], deciles).clip(*self.limits)
 
     def decode(self, outputs: Array, rng: np.random.Generator | None = None) -> Array:
         """Codes or outputs in the user's own terms. Chances are drawn from."""
@@ -107,11 +116,14 @@ class Task(Target, ABC):
         return _UNITS if units else _ROWS
 
     def assumptions(self) -> Iterator[str]:
-        yield from ()
+        low, high = self.limits
+        if math.isfinite(low):
+            yield f"The target and its predictions always lie between {low:g} and {high:g}."
 
     def narrowest_ranges(self) -> list[Array]:
         """Ranges of outputs under which a test's margin is at its smallest."""
-        return []
+        ends = np.linspace(*self.limits, 3) if math.isfinite(self.limits[0]) else ()
+        return [np.array([end, end]) for end in ends]
 
     def stratum_sizes(self, codes: Array) -> Array:
         return np.bincount(self.strata(codes), minlength=len(self.classes or [None]))
