@@ -109,9 +109,7 @@ class SeldonianPolicy(SeldonianEstimator):
             action. `episodes`: each row's episode, whose steps must follow one another in order.
             `sensitive_features`, `safety_rows` and `units` are as for `SeldonianClassifier`.
         """
-        super().fit(self._dataset(X, actions, rewards, **roles))
-        self.certificate_: Certificate = self.certificate_.recorded(ledger)
-        return self
+        return super().fit(self._dataset(X, actions, rewards, **roles), ledger=ledger)
 
     @property
     def actions_(self) -> Array:
@@ -137,6 +135,9 @@ class SeldonianPolicy(SeldonianEstimator):
     alternatives = explain
 
     def _dataset(self, X: Any, *parts: Any, **roles: Any) -> Dataset:
+        if isinstance(X, Dataset) and X.recipe:  # A file's columns keep their roles.
+            named = X.recipe.get("log") or getattr(self, "recipe_", {}).get("log", {})
+            return log_dataset(self._spec(), X, **named | roles)
         return log_dataset(self._spec(), X, *parts, **roles)
 
     def _spec(self) -> Spec:

@@ -41,8 +41,9 @@ def log_dataset(
     """The table for `Policy`. Any part of the log may be named among the columns of X."""
     given = {"actions": actions, "rewards": rewards, "propensities": propensities}
     if isinstance(X, Dataset):
-        if isinstance(X.y, pd.DataFrame):
-            return X
+        if isinstance(X.y, pd.DataFrame):  # It has been checked. Episodes may have been redrawn.
+            first = X.y.iloc[:, 1] == 0
+            return replace(X, units=first.cumsum()) if X.units is None and first.any() else X
         data, given["actions"] = Dataset.of(X, **roles), X.y
     else:
         X = None if X is None else as_states(X)
@@ -61,9 +62,10 @@ def log_dataset(
 
     data, steps = data.with_groups(spec.columns), np.full(len(taken), ALONE)
     if episodes is not None:
-        if isinstance(data.units, pd.Series):
+        if not isinstance(data.units, pd.Series):
+            data = replace(data, units=as_column(parts["episodes"], "`episodes`"))
+        elif [data.units.name] != found["episodes"][1]:
             raise Code.CONFLICTING_SETTINGS("Give `episodes` or `units`: an episode is a unit.")
-        data = replace(data, units=as_column(parts["episodes"], "`episodes`"))
         steps = _steps(data)
         firsts = np.arange(len(steps)) - steps
         groups = {n: c.iloc[firsts].set_axis(c.index) for n, c in data.sensitive.items()}
