@@ -109,7 +109,8 @@ class SeldonianPolicy(SeldonianEstimator):
             action. `episodes`: each row's episode, whose steps must follow one another in order.
             `sensitive_features`, `safety_rows` and `units` are as for `SeldonianClassifier`.
         """
-        return super().fit(self._dataset(X, actions, rewards, **roles), ledger=ledger)
+        logged = {} if rewards is None else {"rewards": rewards}
+        return super().fit(self._dataset(X, actions, **logged, **roles), ledger=ledger)
 
     @property
     def actions_(self) -> Array:
@@ -136,8 +137,7 @@ class SeldonianPolicy(SeldonianEstimator):
 
     def _dataset(self, X: Any, *parts: Any, **roles: Any) -> Dataset:
         if isinstance(X, Dataset) and X.recipe:  # A file's columns keep their roles.
-            named = X.recipe.get("log") or getattr(self, "recipe_", {}).get("log", {})
-            return log_dataset(self._spec(), X, **named | roles)
+            roles = (X.recipe.get("log") or getattr(self, "recipe_", {}).get("log", {})) | roles
         return log_dataset(self._spec(), X, *parts, **roles)
 
     def _spec(self) -> Spec:

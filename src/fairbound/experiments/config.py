@@ -12,11 +12,11 @@ import msgspec
 import pandas as pd
 
 from fairbound import Code, InputError, Recipe, Spec
-from fairbound.checks import check_choice, check_keys
+from fairbound.checks import as_tuple, check_choice, check_keys
 from fairbound.experiments.learners import make_learners
 from fairbound.experiments.plotting import PlotOptions, plot_experiment
 from fairbound.experiments.results import TRIALS, read_trials
-from fairbound.experiments.running import run_experiment
+from fairbound.experiments.running import LOG, run_experiment
 from fairbound.experiments.schedule import JOURNAL
 from fairbound.tables import Dialect, atomic_path, check_output
 
@@ -117,7 +117,7 @@ def run_config(
 def _run(config: _Config, keys: dict[str, Any], folder: Path, run: dict[str, Any]) -> pd.DataFrame:
     passed = {key: value for key, value in keys.items() if key not in config.__struct_fields__}
     settings = {field.name for field in fields(Spec)} - {*_KEY_OF, "measures"}
-    arguments = {"models", "baselines", "fractions", "trials", "performance", "seed"}
+    arguments = {"models", "baselines", "fractions", "trials", "performance", "seed", *LOG}
     check_keys(passed, {*config.__struct_fields__, *settings, *arguments})
     check_keys(config.dialect, [field.name for field in fields(Dialect)])
     shared = {key: keys[key] for key in keys.keys() & settings}
@@ -136,4 +136,6 @@ def _run(config: _Config, keys: dict[str, Any], folder: Path, run: dict[str, Any
     measure = keys.get("performance", spec.target.performance)
     config.plot.check([*learners, *config.constraints, measure])
     run["held_out"] = config.held_out if apart is None else data.safety_rows
-    return run_experiment(data, constraints=config.constraints, **passed, **data.settings, **run)
+    logged = [name for key in LOG for name in as_tuple(keys.get(key))]
+    passed |= {**data.settings, "drop": [n for n in data.settings["drop"] if n not in logged]}
+    return run_experiment(data, constraints=config.constraints, **passed, **run)

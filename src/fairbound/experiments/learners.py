@@ -21,7 +21,16 @@ from fairbound.experiments.results import BASELINE
 from fairbound.experiments.study import Study
 
 # These say what the problem is, so no model has its own.
-_SHARED = ("pos_label", "y_range", "measures", "drop", "allow")
+_SHARED = (
+    "pos_label",
+    "y_range",
+    "reward_range",
+    "discount",
+    "horizon",
+    "measures",
+    "drop",
+    "allow",
+)
 _METHOD = {f.name for f in fields(Spec)} - {*_SHARED, "constraints", "delta", "random_state"}
 _DUMMIES = {
     "classification": {
@@ -62,6 +71,14 @@ class Baseline(NamedTuple):
         data = study.pool.data.take(drawn)
         model = seeded(self.estimator, seed).fit(study.select(data.X), data.y.to_numpy())
         return _predictions(model, study.select(study.data.X), randomized=self.randomized)
+
+
+class Greedy(Baseline):
+    """A policy with no constraint."""
+
+    def predict(self, study: Study, index: int, drawn: Any, seed: int) -> Any:
+        model = clone(self.estimator).set_params(random_state=seed)
+        return _predictions(model.fit(study.pool.data.take(drawn)), study.data.X, randomized=True)
 
 
 def _predictions(model: Any, X: Any, *, randomized: bool) -> Any:
@@ -124,6 +141,8 @@ def _certified(recipe: Any, spec: Spec) -> Any:
 
 
 def _baseline(recipe: Any, spec: Spec) -> Any:
+    if spec.reward_range is not None:
+        return Greedy(_certified(recipe, spec).estimator, True)
     if not isinstance(recipe, dict):
         # The probabilities of a Seldonian classifier are exactly those of its decisions.
         return Baseline(clone(recipe), spec.randomized or hasattr(recipe, "forecast"))

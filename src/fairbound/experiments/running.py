@@ -12,16 +12,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound import Code, Dataset, InputError, Spec
+from fairbound import Code, Dataset, InputError, Spec, make_estimator
 from fairbound.checks import as_tuple, bad_setting, check_keys, check_whole
 from fairbound.experiments.learners import make_learners
 from fairbound.experiments.results import TRIALS
 from fairbound.experiments.schedule import Journal, complete
-from fairbound.experiments.study import Study
+from fairbound.experiments.study import Study, rows_of, starts
 from fairbound.tables import write_predictions
 from fairbound.words import listing
 
 MAX_TRIALS = 1_000_000
+LOG = ("rewards", "propensities", "episodes")
 PERFORMANCE = {
     "accuracy": "ACC",
     "error rate": "ERR",
@@ -29,6 +30,7 @@ PERFORMANCE = {
     "F1": "2*TP / (2*TP + FP + FN)",
     "mean squared error": "Mean_Squared_Error",
     "mean absolute error": "Mean_Absolute_Error",
+    "reward": "Reward",
 }
 
 
@@ -105,6 +107,8 @@ def run_experiment(
         Parameters of `SeldonianClassifier` or `SeldonianRegressor`, such as `randomized`,
         `optimizer`, `inequality`, `safety_fraction`, `pos_label` and `y_range`. With
         ``randomized=True``, baselines also draw their decisions from their probabilities.
+        With a `reward_range`, `y` holds logged actions, and `rewards`, `propensities` and
+        `episodes` are as for `SeldonianPolicy.fit`. Values are then estimates from the log.
 
     Returns
     -------
@@ -138,6 +142,7 @@ def run_experiment(
     if violation is not None and not callable(violation):
         raise bad_setting("violation", "a function(y_true, y_pred)", violation)
     sizes, texts = _fractions(fractions), as_tuple(constraints)
+    log = {key: options.pop(key) for key in LOG if key in options and "reward_range" in options}
     check_keys(options, {field.name for field in fields(Spec)} - {"random_state"})
     spec = Spec(constraints=texts, delta=delta, task=task, random_state=seed, **options)
     if not texts or len(set(texts)) < len(texts):
@@ -149,7 +154,8 @@ def run_experiment(
         message = f"{total:,} trials are past the limit of {MAX_TRIALS:,}. Lower `trials`."
         raise Code.PAST_LIMIT(message)
     # Trials draw rows with replacement, so their repeats are independent draws from the pool.
-    data = Dataset.of(X, y, sensitive_features=sensitive_features, units=None)
+    roles = log | {"sensitive_features": sensitive_features, "units": None}
+    data = replace(make_estimator(spec)._dataset(X, y, **roles), units=None)
     data, pool = _set_apart(data.with_groups(spec.columns), held_out, spec)
     study = Study(data, pool, _measuring(spec, performance), learners, performance, violation)
     study.check()
@@ -181,16 +187,17 @@ def _set_apart(data: Dataset, held_out: Any, spec: Spec) -> tuple[Dataset, int]:
         X, y, groups = (*held_out, None)[:3]
         data = data.append(Dataset.of(X, y, sensitive_features=groups).with_groups(spec.columns))
     elif isinstance(held_out, numbers.Real) and 0 < float(held_out) < 1:
-        data = data.take(np.random.default_rng(spec.seed).permutation(rows))
-        pool -= round(rows * float(held_out))
+        order = np.random.default_rng(spec.seed).permutation(len(starts(data)))
+        pool = len(rows_of(data, order[: len(order) - round(len(order) * float(held_out))]))
+        data = data.take(rows_of(data, order))
     elif (mask := np.asarray(held_out)).dtype == bool and mask.shape == (rows,):
         data, pool = data.take(np.argsort(mask, kind="stable")), int((~mask).sum())
     else:
         wanted = "a share between 0 and 1, a mask, or other rows as (X, y[, sensitive_features])"
         raise bad_setting("held_out", wanted, held_out if np.isscalar(held_out) else type(held_out))
-    if not 0 < pool < len(data.y):
-        message = f"`held_out` leaves {pool:,} of {len(data.y):,} rows in the pool. Both need some."
-        raise Code.BAD_SHAPE(message)
+    if not 0 < pool < len(data.y) or pool not in starts(data):
+        message = f"`held_out` leaves {pool:,} of {len(data.y):,} rows in the pool."
+        raise Code.BAD_SHAPE(f"{message} Both need some, and no episode may be cut.")
     return data, pool
 
 

@@ -26,6 +26,18 @@ _NEEDS_ROWS = re.compile(
 _FEW_ROWS = 100  # With this many of each class, such an error has another cause.
 
 
+def starts(data: Dataset) -> Any:
+    """The first row of each thing that is drawn: a row, or a logged episode."""
+    return np.flatnonzero(data.y.iloc[:, 1] <= 0) if data.y.ndim == 2 else range(len(data.y))
+
+
+def rows_of(data: Dataset, picked: Any) -> Any:
+    if len(firsts := starts(data)) == len(data.y):
+        return picked
+    lengths = np.diff(firsts, append=len(data.y))[picked]
+    return np.repeat(firsts[picked] + lengths - lengths.cumsum(), lengths) + range(lengths.sum())
+
+
 class Trial(NamedTuple):
     """One row of the results. The constraint is given by its position."""
 
@@ -62,13 +74,11 @@ class Study:
 
     @cached_property
     def fallback(self) -> float:
-        """The performance of the pool's majority class, or of its mean."""
-        task, codes = self.pool.task, self.pool.codes
-        constant = task.decode(task.constants(codes, codes)[:1])
-        return self._performance(constant.repeat(len(self.held_out.codes)), seed=0)
+        """The performance of the pool's majority class, of its mean, or of the logging policy."""
+        return self._performance(self.held_out.fallback(self.pool), seed=0)
 
     def size(self, fraction: float) -> int:
-        return max(1, round(fraction * self.pool_size))
+        return max(1, round(fraction * len(starts(self.pool.data))))
 
     def check(self) -> None:
         """Raise ValueError now for bad input, which in a trial would look like a crash."""
@@ -103,7 +113,8 @@ class Study:
         # Nothing about the model or the constraint may enter here: all must see the same draw.
         rng = np.random.default_rng([self.spec.seed, number, *fraction.as_integer_ratio()])
         seed = int(rng.integers(2**31))
-        drawn = rng.integers(self.pool_size, size=self.size(fraction))
+        picked = rng.integers(len(starts(self.pool.data)), size=self.size(fraction))
+        drawn = rows_of(self.pool.data, picked)
         lacks = {trial: self._lack(drawn, trial.constraint) for trial in trials}
         usable = next((trial for trial in trials if not lacks[trial]), None)
         start = time.perf_counter()

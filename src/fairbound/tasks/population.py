@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from fairbound.checks import as_tuple
 from fairbound.core.arithmetic import enclose
@@ -48,9 +49,22 @@ class Population:
 
     def value(self, constraint: Constraint, predictions: Any) -> float:
         """A constraint's subject, under labels, numbers, or a frame with each label's chances."""
-        outputs = self.task.encode(predictions)
-        evidence = Evidence(self._sample.rows, Outputs(outputs, own=self._sample.own(outputs)))
-        return evidence.value(constraint)
+        outputs, rows = self.task.encode(predictions), self._sample.rows
+        if (log := self._sample.log) is None:
+            return Evidence(rows, Outputs(outputs, own=self._sample.own(outputs))).value(constraint)
+        steps = log.whole(firsts := np.flatnonzero(log.steps == 0))  # A log gives only an estimate.
+        returns = log.take(steps).returns(outputs[steps])
+        return Evidence(rows.take(firsts), Outputs(outputs, own=returns)).value(constraint)
+
+    def fallback(self, training: "Population") -> Any:
+        """The predictions that stand in for no model: the best constant, or the logging policy."""
+        if (log := self._sample.log) is None:
+            constant = training.task.constants(training.codes, training.codes)[:1]
+            return training.task.decode(constant).repeat(len(self.codes))
+        actions, chances = list(self.task.classes or ()), log.propensities[:, None]
+        taken = np.eye(len(actions), dtype=bool)[log.actions]
+        others = (1 - chances) / (len(actions) - 1)
+        return pd.DataFrame(np.where(taken, chances, others), columns=actions)
 
     def empty(self, constraint: Constraint) -> str | None:
         """A base variable that has no rows here, whatever the model."""
