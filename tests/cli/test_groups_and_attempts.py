@@ -42,7 +42,7 @@ def test_an_audit_with_constraints_writes_it_too(cli, loans):
     ("more", "named"),
     [
         ("", "--sensitive"),
-        ("--sensitive =g --delta 0.1", "--delta"),
+        ("--sensitive =g --seed 0", "--seed"),
         ("--sensitive =g --out t.csv", "overwrite"),
         ("--constraint 'PR <= 0.5' --min-share 0.02", "--min-share"),
     ],

@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 from fairbound import (
     Measure,
     SeldonianClassifier,
+    SeldonianPolicy,
     SeldonianRegressor,
     audit,
     group_table,
@@ -171,6 +172,19 @@ def test_the_accuracy_sentence_adds_up():
     figures = Performance("ERR", 0.18844, 0.15656, 0.3)
     report = make_report(replace(tree().fit(X, y).certificate_, performance=figures))
     assert re.search(r"81\.2% .* 84\.3% .*: 3\.1 points", text(section(report, "performance")))
+
+
+def test_a_policy_is_set_against_the_logging_one():
+    shown = np.random.default_rng(6).choice(["text", "video"], ROWS)
+    rewards = pd.DataFrame({"gain": (shown == "video") * 0.5 + 0.25, "cost": X.age / 100})
+    limits = ["Improvement >= 0", "Reward_[cost] <= 0.9"]
+    policy = SeldonianPolicy(constraints=limits, reward_range=(0, 1))
+    report = make_report(policy.fit(None, shown, rewards, propensities=0.5, safety_rows=SAFETY))
+    figures = {name: float(cells[0]) for name, cells in table(report, "performance").items()}
+    assert figures["The logging policy"] == pytest.approx(rewards.gain[SAFETY].mean(), abs=1e-3)
+    assert figures["This policy"] == pytest.approx(0.75, abs=0.05)
+    assert "(in cost)" in section(report, "rates") and policy.certificate_.positive is None
+    assert f"reward is {figures['This policy']:g} on" in str(policy.certificate_)
 
 
 def revealed(features, group, **options):

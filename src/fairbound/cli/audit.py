@@ -10,9 +10,9 @@ from typing import Annotated, Any
 import fairbound
 from fairbound.cli.app import Data, command
 from fairbound.cli.console import check_outputs, note, recorded, say, show, step, write_report
-from fairbound.cli.options import Question, Reading, Showing, option, setting
+from fairbound.cli.options import Question, Reading, Showing, option, setting, typed
 
-_OF_TESTS = "delta", "task", "y_range", "inequality", "safety_test", "random_state"
+_OF_TABLES = "target", "pos_label", "sensitive", "units", "randomized"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,18 +20,13 @@ class Decisions:
     """What the system decided"""
 
     predictions: list[str] | None = setting(
-        "--prediction",
-        "COL",
+        "--prediction COL",
         "The column of decisions, scores or numbers. With --randomized, the chance of the "
         "positive label, or one such option for each label.",
     )
-    counts: str | None = setting(
-        "--counts", "COL", "How many people each row of decisions stands for."
-    )
-    threshold: str | None = setting("--threshold", "X", "Scores at or above this count as high.")
-    score_label: str | None = setting(
-        "--score-label", "LABEL", "What a high score points to. [default: --positive]"
-    )
+    counts: str | None = setting("COL", "How many people each row of decisions stands for.")
+    threshold: str | None = setting("X", "Scores at or above this count as high.")
+    score_label: str | None = setting("LABEL", "What a high score points to. [default: --positive]")
 
     def read(self, data: Path, question: Question, reading: Reading) -> dict[str, Any]:
         """The arguments of `fairbound.audit`."""
@@ -83,10 +78,10 @@ def audit(
     if not (question.constraints or question.sensitive or reading.metadata):
         message = "Give `constraints` to certify, or `sensitive` for the group table."
         raise fairbound.Code.MISSING_SETTING(message)
-    for name in ("min_share",) if question.constraints else _OF_TESTS:
-        if (vars(question) | {"min_share": min_share}).get(name):
-            needs = "is for the group table, without" if question.constraints else "needs"
-            raise fairbound.Code.CONFLICTING_SETTINGS(f"`{name}` {needs} `constraints`.")
+    if question.constraints and min_share:
+        raise fairbound.Code.CONFLICTING_SETTINGS("`min_share` is for a table, not `constraints`.")
+    for name in () if question.constraints else typed(question, but=_OF_TABLES):
+        raise fairbound.Code.CONFLICTING_SETTINGS(f"`{name}` needs `constraints`.")
     settings = decisions.read(data, question, reading)
     table: Any
     if question.constraints:
@@ -108,10 +103,10 @@ def audit(
 
 
 def _show_table(table: Any, showing: Showing) -> None:
-    from fairbound.report.groups import as_text
+    from fairbound.report.figures import group_text
 
     if showing.json:
         groups = json.loads(table.reset_index().to_json(orient="records", double_precision=15))
         print(json.dumps({"groups": groups, **table.attrs}, indent=2))
     else:
-        say(as_text(table))
+        say(group_text(table))

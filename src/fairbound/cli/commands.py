@@ -16,6 +16,7 @@ import typer
 from typer.core import TyperCommand, TyperOption
 
 from fairbound.cli.console import OPTIONS, note, plain_warnings
+from fairbound.cli.options import option
 
 BAD_INPUT, CRASH, CLOSED_PIPE = 2, 3, 141
 _KEYWORD = inspect.Parameter.KEYWORD_ONLY
@@ -71,8 +72,12 @@ def as_command(function: Callable[..., int]) -> Callable[..., None]:
 
 def _fields(group: Any) -> Iterator[inspect.Parameter]:
     for field in fields(group):
-        (option := field.metadata["option"]).rich_help_panel = group.__doc__
-        annotation: Any = Annotated[field.type, option]
+        name, usage = f"--{field.name.replace('_', '-')}", field.metadata["usage"]
+        name, _, value = (usage if usage.startswith("--") else f"{name} {usage}").partition(" ")
+        (
+            made := option(name, value or None, field.metadata["text"])
+        ).rich_help_panel = group.__doc__
+        annotation: Any = Annotated[field.type, made]
         yield inspect.Parameter(field.name, _KEYWORD, default=field.default, annotation=annotation)
 
 

@@ -16,9 +16,9 @@ def option(name: str, value: str | None, text: str) -> Any:
     return typer.Option(name, metavar=value, help=text)
 
 
-def setting(name: str, value: str | None, text: str, default: Any = None) -> Any:
-    """The same, as a field of a group of options."""
-    return field(default=default, metadata={"option": option(name, value, text)})
+def setting(usage: str, text: str, default: Any = None) -> Any:
+    """A field of a group. Its `usage` is its value's name, after any option name of its own."""
+    return field(default=default, metadata={"usage": usage, "text": text})
 
 
 def typed(options: Any, *, but: Collection[str] = ()) -> dict[str, Any]:
@@ -32,47 +32,38 @@ class Question:
     """What to certify"""
 
     constraints: list[str] | None = setting(
-        "--constraint", "TEXT", 'Such as "demographic_parity(sex) <= 0.1". Repeatable.'
+        "--constraint TEXT", 'Such as "demographic_parity(sex) <= 0.1". Repeatable.'
     )
-    target: str | None = setting("--target", "COL", "The column of true outcomes.")
+    target: str | None = setting("COL", "The column of true outcomes.")
     pos_label: str | None = setting(
-        "--positive",
-        "LABEL",
+        "--positive LABEL",
         'The positive label, or a condition such as ">= 3". Required for disparate_impact and '
         "equal_opportunity, where it is the favourable outcome.",
     )
     sensitive: list[str] | None = setting(
-        "--sensitive", "COL", "Sensitive, like the columns in constraints. Repeatable."
+        "COL", "Sensitive, like the columns in constraints. Repeatable."
     )
     units: str | None = setting(
-        "--unit",
-        "COL",
+        "--unit COL",
         "The column that names each person, where some have several rows. A fit refuses a "
         "table that seems to need it, unless this is none.",
     )
     delta: list[float] | None = setting(
-        "--delta",
         "P",
         "The allowed chance of a false certificate, once or for each constraint. [default: 0.05]",
     )
     task: str | None = setting(
-        "--task", "NAME", "classification or regression. By default, as the measures show."
+        "NAME", "classification or regression. By default, as the measures show."
     )
     y_range: tuple[float, float] | None = setting(
-        "--y-range", "LOW HIGH", "For regression, the limits that the target always keeps."
+        "LOW HIGH", "For regression, the limits that the target always keeps."
     )
-    randomized: bool = setting(
-        "--randomized", None, "Decisions are drawn from probabilities.", False
-    )
+    randomized: bool = setting("", "Decisions are drawn from probabilities.", False)
     inequality: str | None = setting(
-        "--inequality", "NAME", "auto, or else gaffke, betting, bernstein, hoeffding, t-test."
+        "NAME", "auto, or else gaffke, betting, bernstein, hoeffding, t-test."
     )
-    safety_test: str | None = setting(
-        "--safety-test", "NAME", "joint, or else classic, which needs more rows."
-    )
-    random_state: int | None = setting(
-        "--seed", "N", "Seeds the shuffle, with the data. [default: 0]"
-    )
+    safety_test: str | None = setting("NAME", "joint, or else classic, which needs more rows.")
+    random_state: int | None = setting("--seed N", "Seeds the shuffle, with the data. [default: 0]")
 
     def settings(self) -> dict[str, Any]:
         """The fields of `Spec`."""
@@ -91,34 +82,31 @@ class Training:
     """How to train"""
 
     model: str = setting(
-        "--model", "NAME", "boosted, scorecard, tree, forest, or logistic (or linear).", "boosted"
+        "NAME",
+        "boosted, scorecard, tree, forest, logistic (or linear), lightgbm or xgboost.",
+        "boosted",
     )
     settings: list[str] | None = setting(
-        "--set", "KEY=VALUE", "A model setting, such as max_depth=8. Repeatable."
+        "--set KEY=VALUE", "A model setting, such as max_depth=8. Repeatable."
     )
     minimize: str | None = setting(
-        "--minimize",
-        "TEXT",
-        'The objective, such as "5*FN + FP". [default: ERR or Mean_Squared_Error]',
+        "TEXT", 'The objective, such as "5*FN + FP". [default: ERR or Mean_Squared_Error]'
     )
     drop: list[str] | None = setting(
-        "--drop", "COL", "Leave a column out. The split stays as it is. Repeatable."
+        "COL", "Leave a column out. The split stays as it is. Repeatable."
     )
     allow: list[str] | None = setting(
-        "--allow", "COL", "Use a column that would be withheld by default. Repeatable."
+        "COL", "Use a column that would be withheld by default. Repeatable."
     )
     group_blind: bool = setting(
         "--group-blind/--no-group-blind",
-        None,
         "Withhold sensitive columns, and their recodings, from the model.",
         True,
     )
-    optimizer: str | None = setting(
-        "--optimizer", "NAME", "auto, or else threshold (one cut-off) or kkt."
-    )
-    strategy: str | None = setting("--strategy", "NAME", "sequence, or else doubled or two-term.")
+    optimizer: str | None = setting("NAME", "auto, or else threshold (one cut-off) or kkt.")
+    strategy: str | None = setting("NAME", "sequence, or else doubled or two-term.")
     safety_fraction: str | None = setting(
-        "--safety-fraction", "SHARE", "The share of rows kept to test. [default: auto]"
+        "SHARE", "The share of rows kept to test. [default: auto]"
     )
 
 
@@ -126,34 +114,24 @@ class Training:
 class Testing:
     """Which rows to test on (by default, a random share)"""
 
-    safety: Path | None = setting("--safety", "FILE", "A separate table of safety rows.")
-    split: Path | None = setting(
-        "--split", "JSON", "Those of a forecast, as fit --dry-run --json printed it."
-    )
+    safety: Path | None = setting("FILE", "A separate table of safety rows.")
+    split: Path | None = setting("JSON", "Those of a forecast, as fit --dry-run --json printed it.")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """How to read the table (an ordinary file needs none of these)"""
 
-    metadata: Path | None = setting(
-        "--metadata", "FILE", "Seldonian Toolkit JSON, for a file with no header."
-    )
-    encoding: str | None = setting(
-        "--encoding", "NAME", "Such as cp1252, for text that is not UTF-8."
-    )
-    separator: str | None = setting("--separator", "CHAR", "One character, or tab.")
-    decimal: str | None = setting(
-        "--decimal", "MARK", "The decimal mark, for numbers such as 1,234."
-    )
-    date_format: str | None = setting("--date-format", "FORMAT", "Such as %d/%m/%y, for 01/02/24.")
-    sheet: str | None = setting("--sheet", "NAME", "The sheet of a workbook.")
-    header_line: int | None = setting("--header-line", "N", "The line that holds the column names.")
-    missing: list[str] | None = setting(
-        "--missing", "TEXT", "Another way to write a missing value. Repeatable."
-    )
+    metadata: Path | None = setting("FILE", "Seldonian Toolkit JSON, for a file with no header.")
+    encoding: str | None = setting("NAME", "Such as cp1252, for text that is not UTF-8.")
+    separator: str | None = setting("CHAR", "One character, or tab.")
+    decimal: str | None = setting("MARK", "The decimal mark, for numbers such as 1,234.")
+    date_format: str | None = setting("FORMAT", "Such as %d/%m/%y, for 01/02/24.")
+    sheet: str | None = setting("NAME", "The sheet of a workbook.")
+    header_line: int | None = setting("N", "The line that holds the column names.")
+    missing: list[str] | None = setting("TEXT", "Another way to write a missing value. Repeatable.")
     categories: list[str] | None = setting(
-        "--categories", "COL", "A column that only looks like numbers. Repeatable."
+        "COL", "A column that only looks like numbers. Repeatable."
     )
 
     def dialect(self) -> Any:
@@ -164,8 +142,8 @@ class Reading:
 class Showing:
     """What to show"""
 
-    report: Path | None = setting("--report", "HTML", "Write a report, as one self-contained page.")
-    json: bool = setting("--json", None, "Print only the result, as JSON.", False)
+    report: Path | None = setting("HTML", "Write a report, as one self-contained page.")
+    json: bool = setting("", "Print only the result, as JSON.", False)
 
     def __post_init__(self) -> None:
         if self.report and self.report.suffix.lower() in (".pdf", ".png", ".svg", ".json", ".docx"):

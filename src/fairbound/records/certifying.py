@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fairbound.core.evidence import Evidence, Rows
-from fairbound.core.plan import Plan, make_plan
+from fairbound.core.plan import Plan
 from fairbound.core.safety import SafetyTest
 from fairbound.core.split import Split
 from fairbound.core.tree import Group, Variable
@@ -18,8 +18,7 @@ from fairbound.data.withholding import Columns
 from fairbound.records.certificate import Certificate
 from fairbound.records.results import ConstraintResult, GroupCount, VariableResult
 from fairbound.records.tallies import GroupTally, partitions, tally
-from fairbound.search.diagnosis import Diagnosis, diagnose
-from fairbound.search.differences import variance
+from fairbound.search.diagnosis import Diagnosis, diagnose, is_broken, variance
 from fairbound.search.interface import Proposal
 from fairbound.search.performance import flags, measure_performance, share_changed, useless
 from fairbound.tasks.problem import Problem
@@ -28,11 +27,6 @@ from fairbound.words import finite, versions
 
 _MOST_LEFT_OUT = 20  # Past this many combinations of values, they are counted together.
 _MOST_TALLIED = 100  # Finer groups would all but put the rows into the certificate.
-_ROWS = "One row per person, none oversampled, drawn from the population that the model will meet."
-_UNITS = (
-    "The units are drawn from the population that the model will meet. Rates are per unit: each "
-    "counts once, through one of its rows picked at random, however many it has."
-)
 _UNSEEN = "No model, tuning or search saw the test rows before. The promise is for one attempt."
 
 
@@ -54,14 +48,16 @@ def certify(
     # A bound would not hold for a rule that was picked by how it did in the test.
     bounded = not sequential and len(rules) == 1
     # Where the walks did not meet, the test has picked the rule, and its passes certify nothing.
-    verdicts = [passed or (rule is rules[0] and test.passes(plan)) for plan in problem.plans]
-    verdicts = verdicts if passed or not all(verdicts) else [False] * len(verdicts)
-    pairs = zip(problem.plans, verdicts, strict=True)
-    results = [_tested(problem, plan, test, verdict, bounded) for plan, verdict in pairs]
+    met = [plan for plan in problem.plans if passed or (rule is rules[0] and test.passes(plan))]
+    met = met if passed or len(met) < len(problem.plans) else []
+    verdicts = dict.fromkeys(problem.plans, "not certified") | dict.fromkeys(met, "certified")
+    results = [_tested(problem, plan, test, verdict, bounded) for plan, verdict in verdicts.items()]
     if passed and sequential and not saved and (diagnosis := useless(performance, error)):
         passed, failure = False, dict[str, Any](passed=False, verdict="not certified")
         results = [replace(result, diagnosis=diagnosis, **failure) for result in results]
-    changed = saved.changed if saved else share_changed(held_out, rule, plain)
+    changed = saved.changed if saved else None
+    if not saved and not held_out.log:
+        changed = share_changed(held_out, rule, plain)
     doubts = flags(held_out, test.evidence.outputs.values, performance, plain)
     notes = *(doubts if passed else ()), *_method_notes(problem, split.table.columns, changed)
     if saved and changed is None:  # Format 1 has no share, and its note on the groups stands.
@@ -80,13 +76,12 @@ def certify_audit(
     problem: Problem, test: SafetyTest, notes: tuple[str, ...], labelled: bool = True
 ) -> Certificate:
     """Test each constraint and, where that fails, its negation. The rows may not be `labelled`."""
-    results, classic = [], problem.spec.safety_test == "classic"
+    results = []
     for plan in problem.plans:
-        passed = test.passes(plan)
-        violated = not passed and test.passes(
-            make_plan(plan.constraint, plan.delta, classic=classic, negate=True)
-        )
-        results.append(_tested(problem, plan, test, passed, True, violated))
+        verdict = "certified"
+        if not test.passes(plan):
+            verdict = "violated" if is_broken(plan, test, problem, plan.delta) else "inconclusive"
+        results.append(_tested(problem, plan, test, verdict, True))
     rows = test.evidence.rows
     seen = rows if labelled else replace(rows, known=np.zeros(len(rows.labels), bool))
     tallies = _tallies(problem, seen, test.evidence.outputs.values)
@@ -96,7 +91,7 @@ def certify_audit(
 def _tallies(problem: Problem, rows: Rows, outputs: Array) -> tuple[GroupTally, ...]:
     """The counts of the group table, if there is a positive class."""
     conditions = [condition for group in problem.groups for condition in group.conditions]
-    if (positive := problem.task.positive) is None:
+    if (positive := problem.task.positive) is None or problem.task.returns:
         return ()
     found = (p for p in partitions(problem.profiles, _MOST_TALLIED, conditions) if p[1])
     return tuple(t for partition in found for t in tally(rows, outputs, positive, *partition))
@@ -106,14 +101,13 @@ def untrained_certificate(split: Split[Any], reasons: Sequence[Diagnosis | None]
     """A failure that spent no attempt. So it shows the safety rows' groups, and no label."""
     problem, results = split.table.problem, []
     sizes = problem.profile_sizes(split.tested)
+
+    def unseen(v: Variable) -> VariableResult:
+        rows = 0 if v.rows.scope or v.rows.labelled else int(sizes[v.rows.group.mask].sum())
+        return VariableResult(v.text, v.name, str(v.rows.group), None, None, rows)
+
     for plan, reason in zip(problem.plans, reasons, strict=True):
-        variables = tuple(
-            VariableResult(
-                v.text, v.name, str(group), None, None, int(sizes[group.mask].sum()) * (not scope)
-            )
-            for v in plan.constraint.variables
-            for group, scope in [(v.rows.group, v.rows.scope or v.rows.labelled)]
-        )
+        variables = tuple(map(unseen, plan.constraint.variables))
         missing = {"estimate": None, "bound": None, "variables": variables, "diagnosis": reason}
         results.append(_result(problem, plan, split.tested, verdict="not certified", **missing))
     return _of_fit(split, results, notes=("No model was trained, so no attempt was spent.",))
@@ -142,6 +136,7 @@ def _certificate(
     problem: Problem, rows: Rows, results: Sequence[ConstraintResult], **details: Any
 ) -> Certificate:
     spec, task = problem.spec, problem.task
+    positive = None if task.returns else task.positive  # No action of a policy is the positive one.
     return Certificate(
         passed=all(result.passed for result in results),
         constraints=tuple(results),
@@ -151,7 +146,7 @@ def _certificate(
         safety_test=spec.safety_test,
         randomized=task.randomized,
         target=task.name,
-        positive=None if task.positive is None else str((task.classes or ())[task.positive]),
+        positive=None if positive is None else str((task.classes or ())[positive]),
         rows=problem.rows,
         safety_rows=rows.size,
         assumptions=tuple(_assumptions(problem)) if results else (),
@@ -164,24 +159,17 @@ def _certificate(
 
 
 def _tested(
-    problem: Problem,
-    plan: Plan,
-    test: SafetyTest,
-    passed: bool,
-    bounded: bool,
-    violated: bool | None = None,
+    problem: Problem, plan: Plan, test: SafetyTest, verdict: str, bounded: bool
 ) -> ConstraintResult:
-    """The result of a test. Only an audit says whether the constraint is `violated`."""
-    failure = {None: "not certified", True: "violated", False: "inconclusive"}[violated]
     return _result(
         problem,
         plan,
         test.evidence.rows,
-        verdict="certified" if passed else failure,
+        verdict=verdict,
         estimate=finite(test.estimate(plan)),
         bound=finite(plan.constraint.sign * test.bound(plan)) if bounded else None,
         variables=tuple(_observed(v, test.evidence) for v in plan.constraint.variables),
-        diagnosis=None if passed else diagnose(plan, test, problem, violated=violated),
+        diagnosis=None if verdict == "certified" else diagnose(plan, test, problem, verdict),
     )
 
 
@@ -234,7 +222,7 @@ def _observed(variable: Variable, evidence: Evidence) -> VariableResult:
 
 
 def _assumptions(problem: Problem) -> Iterator[str]:
-    yield from (_UNITS if problem.units else _ROWS, _UNSEEN)
+    yield from (problem.task.sampling(bool(problem.units)), _UNSEEN)
     pairs = list(dict.fromkeys(pair for plan in problem.plans for pair in plan.assumed_disjoint))
     for first, second in pairs:
         yield f"No one is in both [{first}] and [{second}]. No row here is."

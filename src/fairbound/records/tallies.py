@@ -17,6 +17,7 @@ from fairbound.language.groups import Column, Condition, Profiles
 LEVEL = 0.95
 UNKNOWN = "(unknown)"
 _SEEN = 0.25  # How often one decision must have an outcome, beside the one that most often has.
+_ENDS = "", "_low", "_high"
 _METHOD = (
     "The impact ratio is a group's rate over the highest one's, and takes selection as favourable.",
     f"Each interval is at {LEVEL:.0%}, for one figure alone: Clopper and Pearson's for a rate, and "
@@ -110,18 +111,14 @@ def rates(tallies: Sequence[GroupTally], notes: Sequence[str], min_share: float)
     def add(name: str, hits: Array, among: Array, hidden: Any = False) -> None:
         figures = np.array([hits / np.maximum(among, 1e-9), *exact_interval(hits, among)])
         figures[:, unknown | (among == 0) | hidden] = np.nan
-        table.update(zip((name, f"{name}_low", f"{name}_high"), figures, strict=True))
+        table.update(zip([name + end for end in _ENDS], figures, strict=True))
 
     add("PR", selected, rows)
     ratios = np.full((3, len(rows)), np.nan)
     for by in counts.by.unique():
         if selected[compared := (counts.by == by).to_numpy() & ~unknown & ~small].any():
             ratios[:, compared] = _impact(selected[compared], rows[compared])
-    table |= {
-        "impact_ratio": ratios[0],
-        "impact_ratio_low": ratios[1],
-        "impact_ratio_high": ratios[2],
-    }
+    table.update(zip([f"impact_ratio{end}" for end in _ENDS], ratios, strict=True))
     seen = np.array([tp + fp, fn + tn])
     partial = seldom_seen(np.array([selected, rows - selected]), seen).any(axis=0)
     if seen.any():
@@ -142,7 +139,7 @@ def _impact(hits: Array, rows: Array) -> Array:
     rate = hits / rows
 
     def least(level: float) -> Array:
-        """A lower bound on each rate over each other one, by Donner and Zou's method (2012)."""
+        """A lower bound on each rate over each other one, with variances read off their intervals."""
         low, high = exact_interval(hits, rows, level)
         above, product = (low * (2 * rate - low))[:, None], np.outer(rate, rate)
         root = np.sqrt(np.maximum(product**2 - above * high * (2 * rate - high), 0))

@@ -12,11 +12,9 @@ import pandas as pd
 
 from fairbound import Certificate, Code, Forecast, MonitorStatus
 from fairbound.checks import bad_setting
-from fairbound.report import groups, scales
+from fairbound.report import figures
 from fairbound.tables import atomic_path
 from fairbound.words import number, printable
-
-_MOST_LEAVES = 40
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,9 +81,7 @@ def make_report(subject: Any, X: Any = None, *parts: Any, **roles: Any) -> Repor
         return render("forecast.html", **_about_forecast(subject))
     if isinstance(subject, pd.DataFrame) and "impact_ratio" in subject:
         return render("table.html", groups=subject)
-    about: dict[str, Any] = dict.fromkeys(
-        ("steps", "tree", "proxies", "adjustments", "scorecard", "cutoff")
-    )
+    about = dict[str, Any].fromkeys(["steps", "tree", "proxies", "adjustments", "scorecard"])
     if hasattr(subject, "inspect"):
         higher = str(getattr(subject, "classes_", [""])[-1])
         about = subject.inspect(X, *parts, **roles)._asdict() | {"higher": higher}
@@ -96,7 +92,7 @@ def make_report(subject: Any, X: Any = None, *parts: Any, **roles: Any) -> Repor
     elif given:
         message = "The table `X` is of use only with a fitted model. Pass that, or no table."
         raise Code.CONFLICTING_SETTINGS(message)
-    about |= {"certificate": subject, "panels": [*scales.panels(subject)], "has_table": given}
+    about |= {"certificate": subject, "panels": [*figures.panels(subject)], "has_table": given}
     return render("certificate.html", groups=subject.group_table(), **about)
 
 
@@ -141,10 +137,9 @@ def _environment() -> Any:
         "sentence": lambda text: text[:1].upper() + text[1:],
     }
     environment.globals |= {
-        "constraint_scale": scales.constraint_scale,
-        "group_parts": groups.parts,
-        "scale_around": scales.Scale.around,
-        "level": f"{scales.LEVEL:.0%}",
-        "most_leaves": _MOST_LEAVES,
+        "constraint_scale": figures.constraint_scale,
+        "group_parts": figures.group_parts,
+        "scale_around": figures.Scale.around,
+        "level": f"{figures.LEVEL:.0%}",
     }
     return environment

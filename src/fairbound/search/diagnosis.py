@@ -1,5 +1,6 @@
 """Explain why a constraint was not certified, and what would help."""
 
+import itertools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -7,14 +8,14 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from scipy.special import betaln, stdtr
 
 from fairbound.core.evidence import Evidence
-from fairbound.core.plan import Atom, Check, Curve, Plan, make_plan
+from fairbound.core.plan import Atom, Check, Plan, make_plan
 from fairbound.core.safety import SafetyTest
-from fairbound.core.tree import RowSet, Variable, variables
+from fairbound.core.tree import Rate, RowSet, Variable, variables
 from fairbound.language.lookup import BANDING
 from fairbound.search.chance import Need, find_need
-from fairbound.search.differences import clearest_difference
 from fairbound.search.margins import MarginPredictor, Moments, observed_moments
 from fairbound.tasks.problem import Problem
 from fairbound.words import counted
@@ -62,17 +63,12 @@ def set_words(rows: RowSet, words: Callable[[int], str]) -> str:
     return f"{rows.group} where the {scope.on} {verb} {words(scope.code)}"
 
 
-def diagnose(
-    plan: Plan, test: SafetyTest, problem: Problem, *, violated: bool | None = None
-) -> Diagnosis:
-    """Find the check that held a constraint back, and whether more rows would fix it.
-
-    An audit has tested the opposite claim, and gives the outcome as `violated`.
-    """
+def diagnose(plan: Plan, test: SafetyTest, problem: Problem, verdict: str) -> Diagnosis:
+    """Find the check that held a constraint back, and whether more rows would fix it."""
     evidence, words, table_rows = test.evidence, problem.task.words, problem.rows
     if math.isnan(test.estimate(plan)):
         return _undefined(plan, evidence, words)
-    audit = violated is not None
+    audit, unfair = verdict != "not certified", verdict == "violated"
     predictor = MarginPredictor(
         [plan], evidence.rows.target, test.inequality, output_range=evidence.outputs.output_range
     )
@@ -80,9 +76,9 @@ def diagnose(
     now = predictor.predict(moments, rows=evidence.rows.size, seen=math.inf)
 
     within = plan.constraint.sign * test.estimate(plan) < plan.limit
-    if violated is None or (not violated and plan.delta < _DOUBT):
-        violated = not within and _looks_broken(plan, test)
-    unfair = not within and violated
+    if not (within or unfair) and (not audit or plan.delta < _DOUBT):
+        unfair = is_broken(plan, test, problem, max(plan.delta, _DOUBT))
+    unfair &= not within
     scores = ((now._replace(margin=0 * now.margin) if unfair else now).z_score)[:, 0]
     worst = _variables(predictor.checks[min(predictor.required(scores), key=scores.__getitem__)])
     sets = sorted(dict.fromkeys(variable.rows for variable in worst), key=evidence.size)
@@ -98,7 +94,7 @@ def diagnose(
     as_seen = find_need(predictor, moments, tested, table_rows)
     alike = _alike(moments, predictor, evidence.rows.size)
     if_alike = alike and find_need(predictor, alike, tested, table_rows)
-    difference = clearest_difference(plan.constraint.variables, evidence) if audit else None
+    difference = _difference(plan.constraint.variables, evidence) if audit else None
     p_value, figure = difference or (None, "")
     side, luck = ("within", "luck") if within else ("not within", "bad luck")
     doubt = f"That is {side} the limit, but with so few rows it could be {luck}."
@@ -118,10 +114,9 @@ def diagnose(
     return Diagnosis("thin", groups, message, rows_needed, rows_by_group, p_value)
 
 
-def _looks_broken(plan: Plan, test: SafetyTest) -> bool:
+def is_broken(plan: Plan, test: SafetyTest, problem: Problem, delta: float) -> bool:
     """Test the opposite claim. Unlike the worst gap alone, that allows for there being many."""
-    classic = isinstance(plan.formula, Curve)
-    delta = max(plan.delta, _DOUBT)
+    classic = problem.spec.safety_test == "classic"
     return test.passes(make_plan(plan.constraint, delta, classic=classic, negate=True))
 
 
@@ -203,3 +198,52 @@ def _undefined(plan: Plan, evidence: Evidence, words: Callable[[int], str]) -> D
         "or write the constraint for the other groups alone."
     )
     return Diagnosis("undefined", tuple(dict.fromkeys(str(rows.group) for rows in empty)), message)
+
+
+def _difference(found: list[Variable], evidence: Evidence) -> tuple[float, str] | None:
+    """The p-value of the pair that differs most clearly, times the pairs compared; also in words.
+
+    It is Fisher's exact one for hard decisions. Otherwise it is approximate, from Student's t.
+    """
+    seen = {v: size for v in found if not v.tail and (size := evidence.size(v.rows))}
+    mean, spread = {v: evidence.mean(v) for v in seen}, {v: variance(v, evidence) for v in seen}
+    pairs = [
+        (a, b)
+        for a, b in itertools.combinations(seen, 2)
+        if (a.name, a.classes) == (b.name, b.classes) and a.rows.group.excludes(b.rows.group)
+    ]
+    if not pairs:
+        return None
+
+    def z_score(a: Variable, b: Variable) -> float:
+        """As if the groups were alike, so that a few equal rows do not look certain."""
+        gap, share = mean[a] - mean[b], seen[a] / (seen[a] + seen[b])
+        pooled = share * spread[a] + (1 - share) * (spread[b] + share * gap**2)
+        error = max(pooled * (1 / seen[a] + 1 / seen[b]), spread[a] / seen[a] + spread[b] / seen[b])
+        return abs(gap) / math.sqrt(error or 1.0)
+
+    a, b = max(pairs, key=lambda pair: z_score(*pair))
+    p_value = 2 * stdtr(max(min(seen[a], seen[b]) - 1, 1), -z_score(a, b))
+    if exact := isinstance(a.measure, Rate) and not evidence.is_randomized:
+        p_value = _fisher(round(mean[a] * seen[a]), seen[a], round(mean[b] * seen[b]), seen[b])
+    p_value = min(float(p_value) * len(pairs), 1.0)
+    figure = "< 0.0001" if p_value < 1e-4 else f"{'=' if exact else 'is about'} {p_value:.2g}"
+    return p_value, f"p {figure}" + f", for {a.text} against {b.text}" * (len(pairs) > 1)
+
+
+def variance(variable: Variable, evidence: Evidence) -> float:
+    """Of one row's value, in a set that is not empty."""
+    values, weights = evidence.values(variable), evidence.counts(variable.rows)
+    return float(np.average((values - np.average(values, weights=weights)) ** 2, weights=weights))
+
+
+def _fisher(hits: int, rows: int, other_hits: int, other_rows: int) -> float:
+    """The chance, given the total of hits, of sharing them out in no likelier a way."""
+    total = hits + other_hits
+    centre, reach = total * rows // (rows + other_rows), 20 * math.isqrt(min(rows, other_rows))
+    low, high = max(total - other_rows, centre - reach, 0), min(total, rows, centre + reach)
+    ours = np.append(np.arange(low, high + 1), hits)  # The likely counts, and last the one seen.
+    theirs = total - ours
+    logs = -betaln(ours + 1, rows - ours + 1) - betaln(theirs + 1, other_rows - theirs + 1)
+    chances = np.exp(logs - logs.max())
+    return float(chances[:-1] @ (chances[:-1] <= chances[-1] * (1 + 1e-7)) / chances[:-1].sum())

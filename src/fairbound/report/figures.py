@@ -1,12 +1,26 @@
-"""Intervals for the rates in a certificate, and the scales on which they are drawn."""
+"""A report's figures: intervals and their scales, and the group table as text."""
 
 import math
+import textwrap
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import pandas as pd
 
 from fairbound import Certificate, ConstraintResult, VariableResult
+from fairbound.words import printable
 
 LEVEL = 0.95
+_PARTS = {
+    "Selection": {
+        "rows": "Rows",
+        "selected": "Selected",
+        "PR": "Rate",
+        "impact_ratio": "Impact ratio",
+    },
+    "Errors": {"outcomes": "Outcomes", "TPR": "TPR", "FPR": "FPR", "PPV": "PPV", "ERR": "ERR"},
+    "Scores, descriptive": {"AUC": "AUC", "mean_score": "Mean score", "calibration": "Calibration"},
+}
 
 
 class Scale(NamedTuple):
@@ -65,3 +79,33 @@ def constraint_scale(constraint: ConstraintResult) -> Scale:
     least = constraint.limit - room
     least = max(least, 0.0) if constraint.limit > 0 else least
     return Scale.around([*values, least, constraint.limit + room], zero=True)
+
+
+def group_parts(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """By title, tables of text. A cell holds a figure and then any interval, in brackets."""
+
+    def cell(row: dict[Any, Any], name: str) -> str:
+        if math.isnan(value := row[name]):
+            return "-"
+        if name in ("rows", "selected", "outcomes"):
+            return f"{value:,.0f}"
+        low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
+        return f"{value:z,.3f}" + ("" if low is None else f" ({low:.3f}-{high:.3f})")
+
+    rows = table.to_dict("records")
+    return {
+        title: pd.DataFrame(
+            {heading: [cell(row, name) for row in rows] for name, heading in columns.items()},
+            index=table.index.rename(None).map(printable),
+        )
+        for title, columns in _PARTS.items()
+        if columns.keys() <= set(table)
+    }
+
+
+def group_text(table: pd.DataFrame) -> str:
+    shown = group_parts(table)
+    shown["Selection"][""] = table.note.to_numpy()
+    notes = (textwrap.fill(printable(note), 96) for note in table.attrs["notes"])
+    tables = (f"{title.upper()}\n{part.to_string()}\n" for title, part in shown.items())
+    return "\n".join(map(str.rstrip, "\n".join([*tables, *notes]).split("\n")))
