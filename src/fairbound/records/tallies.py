@@ -139,7 +139,7 @@ def _impact(hits: Array, rows: Array) -> Array:
     rate = hits / rows
 
     def least(level: float) -> Array:
-        """A lower bound on each rate over each other one, with variances read off their intervals."""
+        """A lower bound on each rate over each other, with variances read off their intervals."""
         low, high = exact_interval(hits, rows, level)
         above, product = (low * (2 * rate - low))[:, None], np.outer(rate, rate)
         root = np.sqrt(np.maximum(product**2 - above * high * (2 * rate - high), 0))
