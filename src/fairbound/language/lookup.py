@@ -8,7 +8,7 @@ import numpy as np
 
 from fairbound.core.tree import Group
 from fairbound.language.groups import LISTS, Column, Condition, Profiles, as_number, matches
-from fairbound.language.syntax import Clause
+from fairbound.language.syntax import Clause, Place
 from fairbound.words import choices, listing
 
 MAX_GROUPS = 100
@@ -18,21 +18,14 @@ BANDING = (
 )
 
 
-class NotFound(Exception):
-    """A name cannot be resolved. The caller, who has the constraint's text, points at `at`."""
-
-    def __init__(self, at: int, message: str, code: str = "unresolved") -> None:
-        self.at, self.message, self.code = at, message, code
-
-
-def find(literal: str, values: Sequence[Any], *, at: int, where: str) -> int:
+def find(literal: str, values: Sequence[Any], *, at: Place, where: str) -> int:
     """The position of the one value that a literal names."""
     found = matches(literal, values)
     if not found:
-        raise NotFound(at, f"{literal!r} is not {where}. {choices(literal, values)}")
+        raise at.error(f"{literal!r} is not {where}. {choices(literal, values)}")
     if len(found) > 1:
         both = listing(values[i] for i in found)
-        raise NotFound(at, f"{literal!r} could mean any of {both}. Give these values one spelling.")
+        raise at.error(f"{literal!r} could mean any of {both}. Give these values one spelling.")
     return found[0]
 
 
@@ -57,13 +50,13 @@ class GroupFinder:
         """The group that meets every clause."""
         group = self.group(*(self._condition(self._spelled_out(c, short)) for c in clauses))
         if not group.mask.any():
-            raise NotFound(clauses[0].at, f"No row is in the group [{group}]. Change or drop it.")
+            raise clauses[0].at.error(f"No row is in the group [{group}]. Change or drop it.")
         return group
 
-    def first_is_one(self, at: int) -> Condition:
+    def first_is_one(self, at: Place) -> Condition:
         """The condition that the first sensitive column is 1."""
         if not self.profiles.sensitive:
-            raise NotFound(at, "This measure needs a 0/1 column as the first sensitive column.")
+            raise at.error("This measure needs a 0/1 column as the first sensitive column.")
         return self._condition(self._spelled_out(Clause(self.profiles.sensitive[0], "", (), at)))
 
     def every(self, clauses: Sequence[Clause]) -> list[Group]:
@@ -76,13 +69,13 @@ class GroupFinder:
             self._check_count(len(groups), clause)
         if len(groups) < 2:
             only = f"only one group, [{groups[0]}]" if groups else "no group with any rows"
-            raise NotFound(clauses[0].at, f"This makes {only}. A comparison needs two or more.")
+            raise clauses[0].at.error(f"This makes {only}. A comparison needs two or more.")
         return groups
 
     def _check_count(self, count: int, clause: Clause) -> None:
         if count > MAX_GROUPS:
             message = f"This makes {count:,} groups, past the limit of {MAX_GROUPS}. {BANDING}"
-            raise NotFound(clause.at, message, "past-limit")
+            raise clause.at.error(message, "past-limit")
 
     def _alternatives(self, clause: Clause) -> list[Condition]:
         if clause.operator not in ("", *LISTS):
@@ -103,8 +96,7 @@ class GroupFinder:
             return clause
         if short:
             if len(self.profiles.sensitive) != 1:
-                raise NotFound(
-                    clause.at,
+                raise clause.at.error(
                     "A value alone names a group only where there is one sensitive column, and "
                     f"there are {len(self.profiles.sensitive)}. Write [column={clause.name}], "
                     f"as in (TPR | [sex={clause.name}]).",
@@ -112,8 +104,7 @@ class GroupFinder:
             return Clause(self.profiles.sensitive[0], "=", (clause.name,), clause.at)
         column = self._column(clause)
         if not np.isin(column.numbers, (0, 1)).all():
-            raise NotFound(
-                clause.at,
+            raise clause.at.error(
                 f"{column.name!r} is not a 0/1 column. Name a group, as in "
                 f"[{column.name}={column.values[0]}]. Its values: {listing(column.values)}.",
             )
@@ -123,7 +114,7 @@ class GroupFinder:
         if clause.name not in self.profiles.columns:
             known = self.profiles.known
             fix = choices(clause.name, known) if known else "Pass it in sensitive_features."
-            raise NotFound(clause.at, f"There is no column {clause.name!r}. {fix}")
+            raise clause.at.error(f"There is no column {clause.name!r}. {fix}")
         return self.profiles.columns[clause.name]
 
     def _condition(self, clause: Clause) -> Condition:
@@ -135,8 +126,7 @@ class GroupFinder:
         number = as_number(clause.literals[0])
         if math.isnan(number) or np.isnan(column.numbers).any():
             text = [column.values[i] for i in np.flatnonzero(np.isnan(column.numbers))[:1]]
-            raise NotFound(
-                clause.at,
+            raise clause.at.error(
                 f"{clause.operator} compares numbers, and {(text or clause.literals)[0]!r} is not "
                 "one. Use =, != or in [...] for text.",
             )

@@ -8,7 +8,7 @@ from lark import Lark, Token, Transformer, Tree, UnexpectedInput, v_args
 from lark.exceptions import VisitError
 
 from fairbound.errors import ConstraintError
-from fairbound.language.syntax import Call, Clause, Reference, Spread, Statement, Syntax, error_at
+from fairbound.language.syntax import Call, Clause, Place, Reference, Spread, Statement, Syntax
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 50
@@ -102,7 +102,7 @@ def _parse(text: str) -> Statement:
     try:
         if _depth(tree := _parser().parse(text)) > MAX_DEPTH:
             message = f"The constraint is nested more than {MAX_DEPTH} levels deep. Simplify it."
-            raise error_at("past-limit", text, 0, message)
+            raise Place(text, 0).error(message, "past-limit")
         statement: Statement = _Builder(text).transform(tree)
     except VisitError as error:
         raise error.orig_exc from None
@@ -110,15 +110,11 @@ def _parse(text: str) -> Statement:
         token = getattr(error, "token", None)
         if token is not None and token.type == "$END":
             message = f"The constraint ends early: a value or a bracket is missing. {_EXAMPLE}"
-            raise error_at("syntax", text, len(text.rstrip()), message) from None
+            raise Place(text, len(text.rstrip())).error(message, "syntax") from None
         at = error.pos_in_stream or 0
         message = f"The constraint cannot be read at {text[at]!r}. {_HINTS.get(text[at], _EXAMPLE)}"
-        raise error_at("syntax", text, at, message) from None
+        raise Place(text, at).error(message, "syntax") from None
     return statement
-
-
-def _at(token: Token) -> int:
-    return token.start_pos or 0
 
 
 def _unquote(token: Token) -> str:
@@ -141,35 +137,38 @@ class _Builder(Transformer[Token, Any]):
         super().__init__()
         self.text = text
 
+    def _at(self, token: Token) -> Place:
+        return Place(self.text, token.start_pos or 0)
+
     def start(self, left: Syntax, operator: Token | None, right: Syntax | None) -> Statement:
         return Statement(self.text, left, str(operator or ""), 0.0 if right is None else right)
 
     def sum(self, first: Syntax, *rest: Any) -> Syntax:
-        return Call("+", (first, *map(self.signed, rest[::2], rest[1::2])), _at(rest[0]))
+        return Call("+", (first, *map(self.signed, rest[::2], rest[1::2])), self._at(rest[0]))
 
     def signed(self, sign: Token, operand: Syntax) -> Syntax:
-        return Call("-", (operand,), _at(sign)) if sign == "-" else operand
+        return Call("-", (operand,), self._at(sign)) if sign == "-" else operand
 
     def binary(self, left: Syntax, operator: Token, right: Syntax) -> Syntax:
-        return Call(str(operator), (left, right), _at(operator))
+        return Call(str(operator), (left, right), self._at(operator))
 
     def brackets(self, inner: Syntax) -> Syntax:
         return inner
 
     def number(self, token: Token) -> float:
         if not math.isfinite(float(token)):
-            raise error_at("past-limit", self.text, _at(token), "This number is too large.")
+            raise self._at(token).error("This number is too large.", "past-limit")
         return float(token)
 
     def function(self, name: Token, *operands: Syntax) -> Syntax:
         several = name in ("min", "max")
         if several != (len(operands) > 1):
             wanted = "two or more values" if several else "one value"
-            raise error_at("syntax", self.text, _at(name), f"{name}(...) takes {wanted}.")
-        return Call(str(name), operands, _at(name))
+            raise self._at(name).error(f"{name}(...) takes {wanted}.", "syntax")
+        return Call(str(name), operands, self._at(name))
 
     def spread(self, form: Token, inner: Syntax, clauses: tuple[Clause, ...]) -> Syntax:
-        return Spread(str(form), inner, clauses, _at(form))
+        return Spread(str(form), inner, clauses, self._at(form))
 
     def reference(
         self, name: Token, classes: tuple[str, ...] | None, clauses: tuple[Clause, ...] | None
@@ -177,15 +176,13 @@ class _Builder(Transformer[Token, Any]):
         if name == "e" and not classes and not clauses:
             return math.e
         if name in NAMED_FORMS:
-            raise error_at(
-                "syntax", self.text, _at(name), f"{name} needs a column, as in {name}(sex)."
-            )
-        return Reference(_stem(name, classes), classes or (), clauses or (), _at(name))
+            raise self._at(name).error(f"{name} needs a column, as in {name}(sex).", "syntax")
+        return Reference(_stem(name, classes), classes or (), clauses or (), self._at(name))
 
     def short(
         self, name: Token, classes: tuple[str, ...] | None, clauses: tuple[Clause, ...]
     ) -> Syntax:
-        stem, at = _stem(name, classes), _at(name)
+        stem, at = _stem(name, classes), self._at(name)
         if stem not in NAMED_FORMS:
             return Reference(stem, classes or (), clauses, at, short=True)
         form, measures = NAMED_FORMS[stem]
@@ -199,7 +196,7 @@ class _Builder(Transformer[Token, Any]):
     def clause(self, name: Token, operator: Token | None, value: Any) -> Clause:
         literals = (_unquote(value),) if isinstance(value, Token) else value or ()
         test = "=" if operator == "==" else " ".join((operator or "").split())
-        return Clause(_unquote(name), test, literals, _at(name))
+        return Clause(_unquote(name), test, literals, self._at(name))
 
     def literals(self, *tokens: Token) -> tuple[str, ...]:
         return tuple(map(_unquote, tokens))

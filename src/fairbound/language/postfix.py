@@ -3,7 +3,7 @@
 import re
 
 from fairbound.language.parser import MAX_LENGTH, parse
-from fairbound.language.syntax import error_at
+from fairbound.language.syntax import Place
 
 _BINARY = {"+": "+", "-": "-", "*": "*", "/": "/", "^": "**"}
 _TOKEN = re.compile(r"[^\s(]+\([^)]*\)|\S+")
@@ -36,7 +36,7 @@ def from_postfix(text: str) -> str:
         needed = 2 if token in _BINARY else int(token == "abs")
         if len(stack) < needed:
             message = f"{token!r} needs {needed} value(s) before it, and has {len(stack)}."
-            raise error_at("syntax", text, match.start(), message)
+            raise Place(text, match.start()).error(message, "syntax")
         if token in _BINARY:
             right, left = (f"({x})" if loose else x for x, loose in (stack.pop(), stack.pop()))
             stack.append((f"{left} {_BINARY[token]} {right}", True))
@@ -46,5 +46,5 @@ def from_postfix(text: str) -> str:
             stack.append((token, any(sign in token for sign in "+-*/")))
     if len(stack) != 1:
         message = f"A postfix constraint must leave one value, and this leaves {len(stack)}."
-        raise error_at("syntax", text, len(text), message)
+        raise Place(text, len(text)).error(message, "syntax")
     return parse(stack[0][0]).text

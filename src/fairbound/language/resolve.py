@@ -25,10 +25,10 @@ from fairbound.core.types import Limits
 from fairbound.errors import ConstraintError
 from fairbound.language.describe import describe
 from fairbound.language.groups import Profiles
-from fairbound.language.lookup import BANDING, GroupFinder, NotFound, find
+from fairbound.language.lookup import BANDING, GroupFinder, find
 from fairbound.language.measures import MEASURES, Measure
 from fairbound.language.parser import NAMED_FORMS
-from fairbound.language.syntax import Call, Reference, Spread, Statement, Syntax, error_at
+from fairbound.language.syntax import Call, Place, Reference, Spread, Statement, Syntax
 from fairbound.words import choices, listing
 
 MAX_NODES = 100_000
@@ -74,15 +74,11 @@ class Resolver:
     def constraint(self, statement: Statement) -> Constraint:
         """Resolve a statement. A constant side becomes the limit."""
         self._nodes = 0
-        try:
-            left = self._node(statement.left, self.groups.everyone)
-            right = self._node(statement.right, self.groups.everyone)
-        except NotFound as error:
-            raise error_at(error.code, statement.text, error.at, error.message) from None
+        left = self._node(statement.left, self.groups.everyone)
+        right = self._node(statement.right, self.groups.everyone)
         if isinstance(left, float) and isinstance(right, float):
-            raise ConstraintError(
-                "syntax", f"{statement.text!r} has no measure in it, such as PR or ERR."
-            )
+            message = f"{statement.text!r} has no measure in it, such as PR or ERR."
+            raise ConstraintError("syntax", message)
 
         sign = -1 if statement.operator == ">=" else 1
         first, second = (describe(s, self._class_words) for s in (statement.left, statement.right))
@@ -104,19 +100,19 @@ class Resolver:
         self._count(len(operands), syntax.at)
         node = Operation(syntax.name, operands)
         if syntax.name == "/" and operands[1] == 0:
-            raise NotFound(syntax.at, "This divides by zero.")
+            raise syntax.at.error("This divides by zero.")
         if not all(isinstance(operand, float) for operand in operands):
             return node
         value = float(evaluate(node, {}))
         if not math.isfinite(value):
-            raise NotFound(syntax.at, f"This comes to {value}, which is not a finite number.")
+            raise syntax.at.error(f"This comes to {value}, which is not a finite number.")
         return value
 
-    def _count(self, nodes: int, at: int) -> None:
+    def _count(self, nodes: int, at: Place) -> None:
         self._nodes += nodes
         if self._nodes > MAX_NODES:
             message = f"Spelled out, this has more than {MAX_NODES:,} terms, the limit. {BANDING}"
-            raise NotFound(at, message, "past-limit")
+            raise at.error(message, "past-limit")
 
     def _spread(self, spread: Spread, within: Group) -> Node:
         groups = [
@@ -126,7 +122,7 @@ class Resolver:
         before = self._nodes
         values = tuple(self._node(spread.inner, group) for group in groups)
         if isinstance(values[0], float):
-            raise NotFound(spread.at, f"{spread.form}(...) needs a measure first, such as PR.")
+            raise spread.at.error(f"{spread.form}(...) needs a measure first, such as PR.")
         if spread.form in ("highest", "lowest"):
             return Operation("max" if spread.form == "highest" else "min", values)
         # Each value stands in two pairs with each other one, and later passes walk every pair.
@@ -153,9 +149,9 @@ class Resolver:
         usable = [n for n, m in known.items() if target.takes(m)]
         if name not in known:
             fix = choices(name, [*(NAMED_FORMS if "PR" in usable else ()), *usable])
-            raise NotFound(reference.at, f"There is no measure or function {name!r}. {fix}")
+            raise reference.at.error(f"There is no measure or function {name!r}. {fix}")
         if name not in usable:
-            raise NotFound(reference.at, f"{name} is not for {target.kind}. {choices('', usable)}")
+            raise reference.at.error(f"{name} is not for {target.kind}. {choices('', usable)}")
         return known[name]
 
     def _classes(self, reference: Reference) -> tuple[int, ...]:
@@ -171,10 +167,9 @@ class Resolver:
             return tuple(find(x, labels, at=at, where="a class") for x in reference.classes)
         if reference.classes or counts != (1,):
             form = name + ("", "_[k]", "_[i,j]")[counts[-1]]
-            raise NotFound(at, f"{name} takes {counts[-1]} class(es). Write {form}.")
+            raise at.error(f"{name} takes {counts[-1]} class(es). Write {form}.")
         if self.target.positive is None:
-            raise NotFound(
-                at,
+            raise at.error(
                 f"{name} needs a class, as the labels are {listing(labels)}. Write "
                 f"{name}_[{labels[-1]}], or set `pos_label` to the class meant.",
             )

@@ -4,9 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from fairbound.errors import ConstraintError
+
+
+class Place(NamedTuple):
+    """A position in a constraint's text."""
+
+    text: str
+    at: int
+
+    def error(self, message: str, code: str = "unresolved") -> ConstraintError:
+        """An error that shows the constraint with a caret under this place."""
+        start = max(0, self.at - 60)
+        shown = "".join(c if c.isprintable() else " " for c in self.text[start : self.at + 60])
+        return ConstraintError(code, f"{message}\n    {shown}\n    {' ' * (self.at - start)}^")
 
 
 @dataclass(frozen=True)
@@ -16,7 +29,7 @@ class Clause:
     name: str
     operator: str
     literals: tuple[str, ...]
-    at: int
+    at: Place
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,7 @@ class Reference:
     name: str
     classes: tuple[str, ...]
     clauses: tuple[Clause, ...]
-    at: int
+    at: Place
     short: bool = False
     favours: bool = False
 
@@ -41,7 +54,7 @@ class Spread:
     form: str
     inner: Syntax
     clauses: tuple[Clause, ...]
-    at: int
+    at: Place
 
 
 @dataclass(frozen=True)
@@ -50,7 +63,7 @@ class Call:
 
     name: str
     operands: tuple[Syntax, ...]
-    at: int
+    at: Place
 
 
 Syntax: TypeAlias = float | Reference | Spread | Call
@@ -96,8 +109,5 @@ def _walk(*nodes: Syntax) -> Iterator[Syntax]:
             yield from _walk(node.inner)
 
 
-def error_at(code: str, text: str, at: int, message: str) -> ConstraintError:
-    """Build an error that shows the constraint with a caret under position `at`."""
-    start = max(0, at - 60)
-    shown = "".join(c if c.isprintable() else " " for c in text[start : at + 60])
-    return ConstraintError(code, f"{message}\n    {shown}\n    {' ' * (at - start)}^")
+def error_at(code: str, text: str, at: Place, message: str) -> ConstraintError:
+    return at.error(message, code)

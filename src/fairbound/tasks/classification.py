@@ -1,7 +1,5 @@
 """Predicting one of several classes. Which one is positive is asked, where it matters."""
 
-from __future__ import annotations
-
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -48,7 +46,7 @@ class Classification(Task):
     other_measures = "gap(Mean_Prediction, sex)"
     excludes, reads_numbers, spread = ("y_range",), False, 0.5
 
-    def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
+    def with_labels(self, y: "pd.Series[Any]", *, learnt: bool = True) -> tuple[Self, Array]:
         codes, classes = code_classes(y, "y", _MAKE_CLASSES, gaps=True)
         _check_no_mark(classes, "y", [self.pos_label])
         if learnt and len(classes) < 2:
@@ -59,7 +57,7 @@ class Classification(Task):
             raise Code.BAD_VALUE(message)
         return self._typed_like(y, codes, classes), codes
 
-    def _typed_like(self, y: pd.Series[Any], codes: Array, classes: list[Any]) -> Self:
+    def _typed_like(self, y: "pd.Series[Any]", codes: Array, classes: list[Any]) -> Self:
         examples = combine([codes + np.intp(1)], len(codes))[1][-len(classes) :]
         return self._with(y, classes, y.iloc[examples].infer_objects().to_numpy())
 
@@ -157,7 +155,7 @@ class Classification(Task):
 
 
 def code_classes(
-    column: pd.Series[Any], name: str, fix: str, *, gaps: bool = False
+    column: "pd.Series[Any]", name: str, fix: str, *, gaps: bool = False
 ) -> tuple[Array, list[Any]]:
     """Code a column, unless it holds measurements and not classes."""
     codes, classes = code_values(column, f"`{name}`", gaps=gaps)

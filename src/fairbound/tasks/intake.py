@@ -61,7 +61,12 @@ def make_split(spec: Spec, data: Dataset, *, raw: bool, forecast: bool = False) 
     sample = replace(make_sample(spec, data, task, labels), units=units)
     if units is not None:
         sample = replace(sample, problem=sample.problem.with_units(data.units, units))
-        _check_units_are_whole(units, data.safety_rows)
+        tested = data.safety_rows
+        if tested is not None and len(both := np.intersect1d(units[tested], units[~tested])):
+            raise Code.REPEATED_UNITS(
+                f"{len(both):,} of the `units` have rows among both the safety rows and the "
+                "training rows. Put all of a unit's rows on one side."
+            )
     elif data.units is not None and sample.problem.plans and 0 not in data.X.shape:
         check_repeats(data.X, labels, data.sensitive, data.safety_rows)
 
@@ -157,14 +162,6 @@ def _groups(sample: Sample, withheld: Mapping[str, Any], rows: Array) -> list[Ar
     # Each has its opposite tried too, so the second of two adds nothing.
     large = [inside for inside in found if len(rows) / 25 <= inside.sum() < len(rows)]
     return large[:1] if len(large) == 2 and (large[0] != large[1]).all() else large
-
-
-def _check_units_are_whole(units: Array, tested: Array | None) -> None:
-    if tested is not None and len(both := np.intersect1d(units[tested], units[~tested])):
-        raise Code.REPEATED_UNITS(
-            f"{len(both):,} of the `units` have rows among both the safety rows and the training "
-            "rows. Put all of a unit's rows on one side."
-        )
 
 
 def _check_target_is_not_a_feature(X: Any, y: Any) -> None:

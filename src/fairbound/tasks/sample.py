@@ -1,11 +1,9 @@
 """Some rows of a table, coded for a problem."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -42,13 +40,12 @@ class Sample:
         X = take(self.X, positions)
         return X if self.columns is None else self.columns.features(X)
 
-    def take(self, positions: Array | slice) -> Sample:
+    def take(self, positions: Array | slice) -> Self:
         whole = None if self.whole is None else take(self.whole, positions)
         units = None if self.units is None else self.units[positions]
         X, rows = self.features(positions), self.rows.take(positions)
-        return Sample(
-            self.problem, X, rows, whole, units=units, log=self.log and self.log.take(positions)
-        )
+        log = self.log and self.log.take(positions)
+        return replace(self, X=X, rows=rows, whole=whole, columns=None, units=units, log=log)
 
     @cached_property
     def firsts(self) -> Array | slice:
@@ -58,7 +55,7 @@ class Sample:
         return np.sort(np.unique(self.units, return_index=True)[1])
 
     @cached_property
-    def labelled(self) -> Sample:
+    def labelled(self) -> Self:
         return self if self.rows.known is None else self.take(np.flatnonzero(self.rows.known))
 
     @cached_property
@@ -70,7 +67,7 @@ class Sample:
         return np.asarray(weights / weights.mean())
 
     @cached_property
-    def one_each(self) -> Sample:
+    def one_each(self) -> Self:
         return self if self.units is None else self.take(self.firsts)
 
     def label_keys(self) -> list[Array]:

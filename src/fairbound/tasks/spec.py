@@ -16,7 +16,7 @@ from fairbound.core.types import Limits
 from fairbound.errors import Code
 from fairbound.language.measures import MEASURES, Measure, check_measures
 from fairbound.language.parser import parse
-from fairbound.language.syntax import Reference, Statement, error_at
+from fairbound.language.syntax import Reference, Statement
 from fairbound.tasks.classification import Classification
 from fairbound.tasks.policy import Policy
 from fairbound.tasks.regression import Regression, check_range
@@ -189,7 +189,7 @@ class Spec:
                         "This compares how often groups get the favourable outcome, and in many "
                         "tables 1 is the bad one. Set `pos_label` to the favourable label"
                     ) + (f", one of: {listing(classes)}." if classes else ".")
-                    raise error_at("missing-setting", statement.text, reference.at, message)
+                    raise reference.at.error(message, "missing-setting")
             for clause in (c for s in statement.spreads() for c in s.clauses if c.operator == "!="):
                 name, value = clause.name, clause.literals[0]
                 message = (
@@ -197,4 +197,4 @@ class Spec:
                     f"compare the others, write {name} not in [{value}]. To compare it with all "
                     f"the others together, write {name} = {value}."
                 )
-                raise error_at("ambiguous", statement.text, clause.at, message)
+                raise clause.at.error(message, "ambiguous")

@@ -1,7 +1,5 @@
 """What labels, outputs and measures mean. Nothing else asks which kind of task this is."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -49,7 +47,7 @@ class Task(Target):
     settings: ClassVar[tuple[str, ...]] = ("pos_label", "randomized")  # Fields that `Spec` fills.
     spread: ClassVar[float]  # A typical standard deviation, as a share of a term's range.
 
-    def with_labels(self, y: pd.Series[Any], *, learnt: bool = True) -> tuple[Self, Array]:
+    def with_labels(self, y: "pd.Series[Any]", *, learnt: bool = True) -> tuple[Self, Array]:
         """The task for this target, and its codes. They may have to be `learnt` from."""
         # A model that is only measured need not keep to the range.
         task = self if learnt else replace(self, limits=(-math.inf, math.inf))
@@ -134,5 +132,5 @@ class Task(Target):
         return bool((sizes >= each).sum() >= min(len(sizes), 2))
 
 
-def column_name(column: pd.Series[Any] | None) -> str | None:
+def column_name(column: "pd.Series[Any] | None") -> str | None:
     return column.name if column is not None and isinstance(column.name, str) else None
