@@ -1,6 +1,7 @@
 import dataclasses
 import importlib
 import pkgutil
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,17 @@ from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
 
 import fairbound.selection
-from fairbound import KKT, MODELS, Measure, NoSolutionFound, SeldonianRegressor
+from fairbound import (
+    KKT,
+    MODELS,
+    Measure,
+    NoSolutionFound,
+    SeldonianPolicy,
+    SeldonianRegressor,
+    load,
+    save,
+)
+from fairbound.cli import main
 from fairbound.estimators import named_model
 from fairbound.estimators.verification import verify
 from fairbound.models.encoding import TableEncoder
@@ -238,3 +249,22 @@ def test_every_rule_and_reader_has_a_name():
     assert not found - named, "Add these to records/files/registry.py."
     assert all(map(dataclasses.is_dataclass, found))
     assert len(set(CLASSES.values())) == len(CLASSES)
+
+
+@pytest.mark.parametrize("columns", [[], ["job"], ["job", "score"]])
+def test_policies(table, path, columns):
+    rng = np.random.default_rng(0)
+    X = table[0][columns] if columns else None
+    shown = rng.choice(["text", "video"], len(table[0]))
+    log = X, shown, rng.random(len(shown)) < np.where(shown == "video", 0.8, 0.3)
+    policy = SeldonianPolicy(constraints="Improvement >= 0", reward_range=(0, 1))
+    save(policy.fit(*log, propensities=0.5), path)
+    assert "objects.skops" not in ZipFile(path).namelist()
+    assert verify(load(path), *log, propensities=0.5) == policy.certificate_
+    table[0].to_csv(cases := path.with_name("cases.csv"), index=False)
+    out = path.with_name("out.csv")
+    assert main(["predict", str(path), str(cases), "--scores", "--out", str(out)]) == 0
+    found = pd.read_csv(out)[["chance_text", "chance_video"]]
+    np.testing.assert_allclose(found, policy.predict_proba(table[0]))
+    with refused("not-available"):
+        load(path, light=True).export(out)

@@ -114,13 +114,12 @@ def _reasons(model: Any, X: Any, written: Any, decided: Any, most: int, favourab
 
 def _scores(model: Any, X: Any) -> Any:
     """A higher score favours the label in its column's name. Two labels share one column."""
-    labels, scores = [str(label) for label in model.classes_], model.decision_function(X)
-    if scores.ndim == 2:
-        columns = {f"score_{label}": scores[:, i] for i, label in enumerate(labels)}
-    elif model.certificate_.positive == labels[0]:
-        columns = {f"score_{labels[0]}": -scores}
-    else:
-        columns = {f"score_{labels[1]}": scores}
+    labels, columns = [str(label) for label in model.classes_], {}
+    if hasattr(model, "decision_function"):  # A policy has only chances.
+        scores, first = model.decision_function(X), model.certificate_.positive == labels[0]
+        named = labels if scores.ndim == 2 else [labels[0 if first else 1]]
+        scores = scores.T if scores.ndim == 2 else [-scores if first else scores]
+        columns = {f"score_{label}": score for label, score in zip(named, scores, strict=True)}
     if model.randomized:
         chances = model.predict_proba(X)
         columns |= {f"chance_{label}": chances[:, i] for i, label in enumerate(labels)}

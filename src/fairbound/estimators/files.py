@@ -23,10 +23,12 @@ from fairbound.words import versions
 _ESTIMATORS = {
     "classifier": "estimators.classifier:SeldonianClassifier",
     "regressor": "estimators.regressor:SeldonianRegressor",
+    "policy": "estimators.policy:SeldonianPolicy",
 }
-_LIGHT = _ESTIMATORS | {
+_LIGHT = {
     "classifier": "estimators.fitted:FittedClassifier",
     "regressor": "estimators.fitted:FittedRegressor",
+    "policy": "estimators.fitted:FittedPolicy",
 }
 _FOR_TRAINING = ("optimizer", "measures", "history_")
 
@@ -38,7 +40,7 @@ def save(model: Any, path: str | PathLike[str]) -> None:
 
     Parameters
     ----------
-    model : SeldonianClassifier or SeldonianRegressor
+    model : SeldonianClassifier, SeldonianRegressor or SeldonianPolicy
         A failed fit can be saved too: it keeps its settings and its certificate.
     path : path
         The file to write or replace.

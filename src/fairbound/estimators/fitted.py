@@ -1,7 +1,7 @@
 """What a fitted model does. It needs no training library, so `fairbound predict` loads none."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -17,9 +17,11 @@ from fairbound.data.values.text import StrPath
 from fairbound.data.withholding import Columns
 from fairbound.errors import Code
 from fairbound.models.exporting import onnx_model
-from fairbound.models.portable.converting import is_portable
+from fairbound.models.portable.model import Portable
 from fairbound.records.certificate import Certificate
 from fairbound.records.format1.tables import features
+from fairbound.tasks.classification import own_generator
+from fairbound.tasks.logs import as_states
 
 _BLOCK = 50_000  # Rows predicted at once, so that memory stays flat.
 _FEW = 10  # Rows that are quicker to read cell by cell. A schema judges no scale from so few.
@@ -57,7 +59,7 @@ class Fitted:
         metadata holds the `certificate`, as JSON.
         """
         self._certified()
-        if not is_portable(self.reader_):
+        if not self._is_plain_data():
             raise Code.NOT_AVAILABLE(
                 "This model cannot be exported, because its estimator is not plain data. Use a "
                 "ready-made model, or trees or a linear model with the usual encoders, on a table."
@@ -67,6 +69,9 @@ class Fitted:
         with atomic_path(path) as temporary:
             temporary.write_bytes(contents)
 
+    def _is_plain_data(self) -> bool:
+        return isinstance(getattr(self.reader_, "estimator", None), Portable)
+
     def _certified(self) -> None:
         if not self.certificate_.passed:
             raise Code.NOT_AVAILABLE("The model was not certified, so it makes no predictions.")
@@ -74,7 +79,7 @@ class Fitted:
     def _apply(self, X: Any, method: Callable[[Rule, Array], Array] = apply_rule) -> Array:
         """Call `method(rule, reading)` on the certified model's reading of X."""
         self._certified()
-        if (cells := _plain_cells(self.columns_, X)) and is_portable(self.reader_):
+        if (cells := _plain_cells(self.columns_, X)) and self._is_plain_data():
             return method(self.rule_, self.reader_.read(cells))
         X = self.columns_.select(as_features(X), owner=type(self).__name__)
         schema = self.columns_.schema
@@ -124,14 +129,9 @@ class FittedClassifier(Fitted):
         NoSolutionFound
             If the safety test failed.
         """
-        if random_state is not None and not isinstance(random_state, np.random.Generator):
-            raise Code.BAD_SETTING(
-                f"`random_state` must be a numpy Generator that you keep; got {random_state!r}. "
-                "A fixed seed would give every call the same draw, which voids the certificate."
-            )
-        outputs = self._apply(X)
+        rng, outputs = own_generator(random_state), self._apply(X)
         if outputs.ndim == 2:
-            outputs = draw_classes(outputs, np.random.default_rng(random_state))
+            outputs = draw_classes(outputs, rng)
         return np.asarray(self.classes_.take(outputs))
 
     def predict_proba(self, X: Any) -> Array:
@@ -166,3 +166,31 @@ class FittedRegressor(Fitted):
             If the safety test failed.
         """
         return self._apply(X)
+
+
+class FittedPolicy(Fitted):
+    classes_: Array
+    randomized = True
+
+    @property
+    def actions_(self) -> Array:
+        return np.asarray(self.classes_)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's chance of each of `actions_`. These are the propensities for a later log."""
+        self._certified()
+        if self.columns_.used:
+            return self._apply(X if X is None else as_states(X))
+        chances = apply_rule(self.rule_, self.reader_.read(np.empty((1, 0))))
+        return chances.repeat(1 if X is None else row_count(X), axis=0)
+
+    def predict(self, X: Any, *, random_state: np.random.Generator | None = None) -> Array:
+        """An action for each row, drawn afresh unless you keep a numpy Generator for it."""
+        rng = own_generator(random_state)
+        return np.asarray(self.classes_.take(draw_classes(self.predict_proba(X), rng)))
+
+    def explain(self, *_: Any, **__: Any) -> NoReturn:
+        """Policies have no reasons, alternatives or export."""
+        raise Code.NOT_AVAILABLE("Reasons, alternatives and export are not available for policies.")
+
+    alternatives = export = explain

@@ -6,11 +6,14 @@ from sklearn.pipeline import Pipeline
 
 from fairbound.checks import as_tuple
 from fairbound.estimators.classifier import SeldonianClassifier
+from fairbound.estimators.policy import SeldonianPolicy
 from fairbound.estimators.regressor import SeldonianRegressor
 from fairbound.models.named import ready_model
 from fairbound.tasks.spec import Spec
 
-ESTIMATORS = {kind._task.kind: kind for kind in (SeldonianClassifier, SeldonianRegressor)}
+ESTIMATORS = {
+    kind._task.kind: kind for kind in (SeldonianClassifier, SeldonianRegressor, SeldonianPolicy)
+}
 
 
 def make_estimator(spec: Spec, model: Any = None, /, **settings: Any) -> Any:
@@ -22,14 +25,14 @@ def make_estimator(spec: Spec, model: Any = None, /, **settings: Any) -> Any:
     DecisionTreeRegressor(max_depth=2)
     """
     kind = spec.target.kind
-    made = ESTIMATORS[kind](ready_model(kind, model, settings) if isinstance(model, str) else model)
-    given = {
-        name: getattr(spec, name) for name in made.get_params(deep=False) if name != "estimator"
-    }
-    constraints = list(as_tuple(spec.constraints)) or None
-    return made.set_params(
-        **given | {"constraints": constraints, "minimize": spec.minimize or made.minimize}
-    )
+    if kind == "policy" and model == "boosted" and not settings:
+        model = None  # Its own default is a table where there are few states.
+    elif isinstance(model, str):
+        model = ready_model("regression" if kind == "policy" else kind, model, settings)
+    made = ESTIMATORS[kind](model)
+    own = {"estimator": model, "constraints": list(as_tuple(spec.constraints)) or None}
+    given = vars(spec) | own | {"minimize": spec.minimize or made.minimize}
+    return made.set_params(**{name: given[name] for name in made.get_params(deep=False)})
 
 
 def named_model(name: str, *, regression: bool = False, **settings: Any) -> Pipeline:

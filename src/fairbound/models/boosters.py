@@ -11,6 +11,7 @@ from sklearn.frozen import FrozenEstimator
 from fairbound.core.types import Array
 from fairbound.errors import Code
 from fairbound.models.columns import kind_of_numbers
+from fairbound.models.portable.libraries import read_model
 from fairbound.models.wrapping import is_a, library_of
 from fairbound.words import listing
 
@@ -22,14 +23,19 @@ class Trained(BaseEstimator):  # type: ignore[misc]
         self.booster = booster
         if library_of(booster) == "lightgbm":
             names, count = booster.feature_name(), booster.num_model_per_iteration()
-            self.n_features_in_, kinds = len(names), booster.params.get("categorical_column", ())
-            self._coded = set(kinds if booster.pandas_categorical else ())
-            names = None if names[0] == "Column_0" else names
+            self.n_features_in_, names = len(names), None if names[0] == "Column_0" else names
+            coded = (
+                booster.params.get("categorical_column", ()) if booster.pandas_categorical else ()
+            )
+            self._categories = dict.fromkeys(coded)
         else:
             shape = json.loads(booster.save_config())["learner"]["learner_model_param"]
             names, count = booster.feature_names, int(shape["num_class"])
-            self.n_features_in_ = booster.num_features()
-            self._coded = {i for i, kind in enumerate(booster.feature_types or ()) if kind == "c"}
+            self.n_features_in_, coded = (
+                booster.num_features(),
+                "c" in (booster.feature_types or ()),
+            )
+            self._categories = read_model(booster)["categories"] if coded else {}
         if names:
             self.feature_names_in_ = np.array(names, object)
         if isinstance(self, ClassifierMixin):
@@ -48,8 +54,11 @@ class Trained(BaseEstimator):  # type: ignore[misc]
         if absent := [name for name in names if name not in found]:
             message = f"The Booster needs the column(s) {listing(absent)}, which X lacks."
             raise Code.MISSING_COLUMN(message, "X")
-        text = [n for i, n in enumerate(names) if i in self._coded or not kind_of_numbers(found[n])]
-        return pd.DataFrame({n: found[n] for n in names}).astype(dict.fromkeys(text, "category"))
+        for index, name in enumerate(names):
+            if index in self._categories or not kind_of_numbers(found[name]):
+                column, known = found[name].astype("category"), self._categories.get(index)
+                found[name] = column.cat.set_categories(known) if known else column
+        return pd.DataFrame({name: found[name] for name in names})
 
     def predict(self, X: Any) -> Array:
         run = getattr(self.booster, "inplace_predict", self.booster.predict)

@@ -73,7 +73,7 @@ def _outputs(rule: Any, reading: Any) -> Any:
         case TunedRule(tuned, costs):
             chances = _tuned_chances(tuned, reading)
             return chances if costs is None else _surely(-costs.T @ chances, len(costs))
-    return rule.graph(reading)
+    raise TypeError(f"{type(rule).__name__} has no graph.")
 
 
 def _surely(scores: Value, classes: int) -> Value:

@@ -49,12 +49,6 @@ def portable(reader: Reader, X: Any) -> Reader:
     return new if same else reader  # type: ignore[no-any-return]
 
 
-def is_portable(reader: Any) -> bool:
-    """Whether a reader holds plain data in place of its estimators."""
-    parts = (v if type(v) in (list, tuple) else [v] for v in vars(reader).values())
-    return any(isinstance(part, Portable) for some in parts for part in some)
-
-
 def convert(estimator: Any, names: Sequence[str], X: Any = None) -> Portable:
     """Raises if plain data cannot hold it. LightGBM and XGBoost need some rows `X`."""
     steps, final = unwrap(estimator)

@@ -78,8 +78,9 @@ class Portable(Compiled):
         return self.link in ("logit", "each")
 
     def scores(self, table: Table) -> Any:
-        features = self.encode(table)
-        scores = self.refusals(table, features) + self.constant[:, None]
+        scores = self.constant[:, None]
+        if self.trees or self.weights is not None:  # A scorecard reads its text as it is.
+            scores = scores + self.refusals(table, features := self.encode(table))
         if self.trees:
             scores = scores + self.trees.scores(features, len(self.features), len(self.constant))
         if self.weights is not None:

@@ -1,4 +1,4 @@
-"""Run a graph on a table. One row and a batch get the same answer, to the last bit."""
+"""Run a graph on a table. Each row is read alone, however many come together."""
 
 import math
 import os
