@@ -249,7 +249,8 @@ for name in "sklearn", "lightgbm", "xgboost", "skops", "onnx":
 from fairbound.cli import main
 for stem in sys.argv[1:]:
     scores = [] if "number" in stem else ["--scores"]
-    assert not main(["predict", f"{stem}.model", f"{stem}.parquet", "--out", f"{stem}.csv", *scores])
+    files = f"{stem}.model", f"{stem}.parquet", "--out", f"{stem}.csv"
+    assert not main(["predict", *files, *scores])
 assert not main(["export", f"{stem}.model", "--out", f"{stem}.onnx"])
 """
 
@@ -278,7 +279,8 @@ def test_predict_needs_no_training_library(tmp_path):
 @pytest.mark.parametrize("name", ["lightgbm", "xgboost", "lightgbm booster"])
 def test_a_saved_booster_verifies(name, reloaded):
     model, y = fitted(name), TARGETS[KINDS[name][0]]
-    assert verify(loaded := reloaded(model), X, y) == model.certificate_
+    loaded = reloaded(model)
+    assert verify(loaded, X, y) == model.certificate_
     if "booster" in name:
         with refused("bad-estimator", naming="set_params(estimator="):
             loaded.fit(X, y)

@@ -129,9 +129,9 @@ class FittedClassifier(Fitted):
         NoSolutionFound
             If the safety test failed.
         """
-        rng, outputs = own_generator(random_state), self._apply(X)
-        if outputs.ndim == 2:
-            outputs = draw_classes(outputs, rng)
+        rng = None if random_state is None else own_generator(random_state)
+        if (outputs := self._apply(X)).ndim == 2:
+            outputs = draw_classes(outputs, np.random.default_rng(rng))
         return np.asarray(self.classes_.take(outputs))
 
     def predict_proba(self, X: Any) -> Array:

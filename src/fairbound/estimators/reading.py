@@ -38,7 +38,7 @@ def read_for_predict(
     dialect["missing"] = (*first.missing, *dialect.get("missing", ()))
     meanings = {} if schema else {name: getattr(first, name) for name in _MEANINGS}
     options: dict[str, Any] = {"metadata": metadata, "dialect": Dialect(**meanings | dialect)}
-    if not columns.framed:
+    if not (columns.framed and columns.used):
         return read_table(path, **options)
     if schema is None:
         X = format1.read_later(model, path, **options)
