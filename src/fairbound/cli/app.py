@@ -1,6 +1,6 @@
 """The program, and the two commands that read no table. The library loads when one runs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Annotated
 
@@ -29,9 +29,11 @@ def _examples(*lines: str) -> str:
     return "\n  ".join(["\b\nExamples:", *lines])
 
 
-def command(*examples: str) -> Callable[[Callable[..., int]], object]:
+def command(
+    *examples: str, without: Collection[str] = ()
+) -> Callable[[Callable[..., int]], object]:
     register = APP.command(cls=Command, epilog=_examples(*examples))
-    return lambda function: register(as_command(function))
+    return lambda function: register(as_command(function, without))
 
 
 def _print_version(asked: bool) -> None:

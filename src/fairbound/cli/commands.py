@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import fields, is_dataclass
 from typing import Annotated, Any, get_args
@@ -38,18 +38,19 @@ class Command(TyperCommand):
                     formatter.write_dl(records)
 
 
-def as_command(function: Callable[..., int]) -> Callable[..., None]:
-    """Spell out each parameter that is a dataclass as its fields, and exit with the result."""
+def as_command(function: Callable[..., int], without: Collection[str] = ()) -> Callable[..., None]:
+    """Spell out each parameter that is a dataclass as its fields, and exit with the result.
+
+    The fields that it does `without` keep their defaults.
+    """
     signature = inspect.signature(function)
-    groups = {
-        name: parameter.annotation
-        for name, parameter in signature.parameters.items()
-        if is_dataclass(parameter.annotation)
-    }
+    groups: dict[str, Any] = {n: t for n, t in function.__annotations__.items() if is_dataclass(t)}
 
     def run(typed: dict[str, Any]) -> int:
         for name, group in groups.items():
-            typed[name] = group(**{key: typed.pop(key) for key in group.__annotations__})  # type: ignore[operator]
+            typed[name] = group(
+                **{k: typed.pop(k) for k in group.__annotations__ if k not in without}
+            )
         return function(**typed)
 
     @functools.wraps(function)
@@ -60,6 +61,7 @@ def as_command(function: Callable[..., int]) -> Callable[..., None]:
         each.replace(kind=_KEYWORD)
         for name, parameter in signature.parameters.items()
         for each in (_fields(groups[name]) if name in groups else [parameter])
+        if each.name not in without
     ]
     for parameter in parameters:
         # Until typer has read the option, its first name stands in the place of its default.
@@ -74,9 +76,8 @@ def _fields(group: Any) -> Iterator[inspect.Parameter]:
     for field in fields(group):
         name, usage = f"--{field.name.replace('_', '-')}", field.metadata["usage"]
         name, _, value = (usage if usage.startswith("--") else f"{name} {usage}").partition(" ")
-        (
-            made := option(name, value or None, field.metadata["text"])
-        ).rich_help_panel = group.__doc__
+        made = option(name, value or None, field.metadata["text"])
+        made.rich_help_panel = group.__doc__
         annotation: Any = Annotated[field.type, made]
         yield inspect.Parameter(field.name, _KEYWORD, default=field.default, annotation=annotation)
 

@@ -1,17 +1,20 @@
-"""fairbound fit"""
+"""fairbound fit and fairbound policy, the commands that train"""
 
 import ast
 import warnings
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import fairbound
 from fairbound.cli.app import Data, command
 from fairbound.cli.console import check_outputs, note, recorded, say, show, step, write_report
-from fairbound.cli.options import Question, Reading, Showing, Testing, Training, option, typed
+from fairbound.cli.options import Logged, Question, Reading, Showing, Testing, Training, typed
 
 _WORDS = {"true": True, "false": False, "none": None}
+_COLUMNS = "actions", "rewards", "propensities", "episodes"
+_NOT_FOR_POLICIES = "target", "pos_label", "task", "y_range", "randomized", "safety_test"
 
 
 @command(
@@ -29,56 +32,78 @@ def fit(
     testing: Testing,
     showing: Showing,
     reading: Reading,
-    out: Annotated[
-        Path | None, option("--out", "MODEL", "Save the model, if it is certified.")
-    ] = None,
-    dry_run: Annotated[
-        bool, option("--dry-run", None, "Forecast the outcome from the training rows alone.")
-    ] = False,
-    alternatives: Annotated[
-        bool, option("--alternatives", None, "With --dry-run, compare other models and rules.")
-    ] = False,
 ) -> int:
     """Train a model and certify it.
 
     The promise is for one attempt on a table, so try limits and models with --dry-run first.
     """
-    check_outputs([out, showing.report], [table, testing.safety, testing.split, reading.metadata])
+    return _train(table, None, question, training, testing, showing, reading)
+
+
+@command(
+    "fairbound policy lessons.csv --action tutorial --reward score --reward-range 0 10 \\",
+    '    --propensity chance --constraint "lowest(Improvement, gender) >= 0" --out lessons.model',
+    without=[*_NOT_FOR_POLICIES, "minimize", "optimizer", "strategy", "alternatives"],
+)
+def policy(
+    table: Data,
+    logged: Logged,
+    question: Question,
+    training: Training,
+    testing: Testing,
+    showing: Showing,
+    reading: Reading,
+) -> int:
+    """Learn a policy from logged decisions and certify it.
+
+    The model predicts rewards. With --metadata, the log's columns have the Toolkit's names.
+    """
+    return _train(table, logged, question, training, testing, showing, reading)
+
+
+def _train(
+    table: Path,
+    logged: Logged | None,
+    question: Question,
+    training: Training,
+    testing: Testing,
+    showing: Showing,
+    reading: Reading,
+) -> int:
+    """Check that the options go together, and read the table or the log."""
+    inputs = [table, testing.safety, testing.split, reading.metadata]
+    check_outputs([training.out, showing.report], inputs)
     if not question.constraints:
         raise fairbound.Code.MISSING_SETTING("A fit needs `constraints`. Give at least one.")
     if training.safety_fraction is not None and (testing.safety or testing.split):
         message = "`safety_fraction` excludes `safety` and `split`. Give one of them."
         raise fairbound.Code.CONFLICTING_SETTINGS(message)
-    if alternatives and not dry_run:
+    if training.alternatives and not training.dry_run:
         raise fairbound.Code.CONFLICTING_SETTINGS("`alternatives` is for `dry_run`. Add that.")
-    settings = question.settings() | typed(training, but=("model", "settings"))
+    settings = typed(training, but=["model", "settings", "out", "dry_run", "alternatives"])
     with suppress(KeyError, ValueError):
         settings["safety_fraction"] = float(settings["safety_fraction"])
-    spec = fairbound.Spec(**settings)
+    if logged:
+        settings |= typed(logged, but=_COLUMNS) | {"task": "policy"}
+    spec = fairbound.Spec(**question.settings(), **settings)
     recipe = fairbound.Recipe.of(spec, **question.roles(reading))
     with step("Reading the table"):
-        model = fairbound.make_estimator(spec, training.model, **model_settings(training.settings))
-        data = recipe.read(table, **vars(testing))
+        model = fairbound.make_estimator(spec, training.model, **_model_settings(training))
+        read = (
+            partial(recipe.read_log, roles=typed(logged, but=settings)) if logged else recipe.read
+        )
+        data = read(table, **vars(testing))
+    return _finish(model, data, testing.safety or table, training, showing)
+
+
+def _finish(model: Any, data: Any, tested: Path, training: Training, showing: Showing) -> int:
+    """Forecast; or fit, count the attempt on the `tested` file, and save. Then show the result."""
     model.set_params(**data.settings)
-    wanted: dict[str, Any] = {"out": out, "dry_run": dry_run, "alternatives": alternatives}
-    return finish(model, data, testing.safety or table, showing=showing, **wanted)
-
-
-def finish(
-    model: Any,
-    data: Any,
-    table: Path,
-    *,
-    out: Path | None,
-    dry_run: bool,
-    showing: Showing,
-    alternatives: bool = False,
-) -> int:
-    """Forecast; or fit, count the attempt on the tested `table`, and save. Then show the result."""
-    if dry_run:
+    if training.dry_run:
         with step("Forecasting from the training rows"):
             forecast = model.forecast(data)
-            forecast = forecast.comparing(model.alternatives(data)) if alternatives else forecast
+            if training.alternatives:
+                forecast = forecast.comparing(model.alternatives(data))
         show(forecast, showing)
         note("\nThis was a dry run: no model was written, and no attempt was spent.")
         write_report(showing, forecast)
@@ -86,26 +111,34 @@ def finish(
 
     with step(f"Fitting and testing on {len(data.y):,} rows"):
         warnings.simplefilter("ignore", fairbound.OutcomeWarning)
-        model.certificate_ = certificate = recorded(model.fit(data).certificate_, table)
-    if certificate.passed and out is not None:
-        fairbound.save(model, out)
+        model.certificate_ = certificate = recorded(model.fit(data).certificate_, tested)
+    if certificate.passed and training.out is not None:
+        fairbound.save(model, training.out)
     show(certificate, showing)
     if certificate.passed and not showing.json:
-        if (inspection := model.inspect()).tree is not None:
-            say(f"\nRules\n{fairbound.tree_rules(model)}")
-        if inspection.scorecard is not None:
-            say(f"\nScorecard\n{inspection.scorecard.to_string(index=False)}")
-            if inspection.cutoff is not None:
-                say(f"A total above {inspection.cutoff:.6g} favours {model.classes_[1]}.")
-    note(f"\n{_outcome(certificate, out)}")
+        _show_rule(model)
+    note(f"\n{_outcome(certificate, training.out)}")
     write_report(showing, model, data)
     return 0 if certificate.passed else 1
 
 
-def model_settings(texts: list[str] | None) -> dict[str, Any]:
-    """What --set gave."""
+def _show_rule(model: Any) -> None:
+    """Print a model that is simple enough to read."""
+    if hasattr(model, "actions_"):
+        if not model.certificate_.columns_used:
+            chances = zip(model.actions_, model.predict_proba(None)[0], strict=True)
+            say("\nChance of each action\n" + "\n".join(f"{a}: {p:.4f}" for a, p in chances))
+    elif (inspection := model.inspect()).tree is not None:
+        say(f"\nRules\n{fairbound.tree_rules(model)}")
+    elif inspection.scorecard is not None:
+        say(f"\nScorecard\n{inspection.scorecard.to_string(index=False)}")
+        if inspection.cutoff is not None:
+            say(f"A total above {inspection.cutoff:.6g} favours {model.classes_[1]}.")
+
+
+def _model_settings(training: Training) -> dict[str, Any]:
     found: dict[str, Any] = {}
-    for text in texts or ():
+    for text in training.settings or ():
         key, equals, value = (part.strip() for part in text.partition("="))
         if not equals:
             message = f"--set takes a model setting, such as max_depth=8; got {text!r}."

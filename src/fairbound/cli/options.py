@@ -108,6 +108,28 @@ class Training:
     safety_fraction: str | None = setting(
         "SHARE", "The share of rows kept to test. [default: auto]"
     )
+    out: Path | None = setting("MODEL", "Save the model, if it is certified.")
+    dry_run: bool = setting("", "Forecast the outcome from the training rows alone.", False)
+    alternatives: bool = setting("", "With --dry-run, compare other models and rules.", False)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Logged:
+    """What the log holds"""
+
+    actions: str | None = setting("--action COL", "The action that was taken.")
+    rewards: list[str] | None = setting("--reward COL", "Repeatable. The first is maximized.")
+    reward_range: tuple[float, float] | None = setting("LOW HIGH", "What one step could ever give.")
+    propensities: list[str] | None = setting(
+        "--propensity COL",
+        "The chance of the action taken, as a column or a number. Or one option for each action, "
+        "with columns named after them.",
+    )
+    episodes: str | None = setting(
+        "--episode COL", "Each row's episode, if it is one of its steps."
+    )
+    discount: float | None = setting("G", "What a reward one step later is worth. [default: 1]")
+    horizon: int | None = setting("N", "The most steps of an episode that count.")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -136,7 +136,7 @@ def _rows_advice(as_seen: Need | None, if_alike: Need | None) -> str:
 
 def _moments(evidence: Evidence, predictor: MarginPredictor) -> Moments:
     """The observed moments, with variances raised where they would promise too much."""
-    moments = observed_moments(evidence, predictor.terms)
+    moments = observed_moments(evidence, predictor.terms, predictor.sides)
     farthest = np.abs(predictor.limits - moments.mean).max(axis=1, keepdims=True)
     farthest = np.nan_to_num(farthest, posinf=0.0)
     # As if one row were at the far limit, so that a rate of 0 on few rows does not look certain.

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from fairbound.checks import as_tuple
+from fairbound.core.tree import Return
 from fairbound.core.types import Array
 from fairbound.data.dataset import CHECK, Dataset
 from fairbound.data.tables.labels import (
@@ -29,6 +31,7 @@ from fairbound.data.values.columns import Field
 from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath
 from fairbound.errors import Code, InputError
+from fairbound.language.measures import MEASURES
 from fairbound.language.parser import parse
 from fairbound.language.syntax import Clause, error_at
 from fairbound.tasks.scores import labels_named
@@ -81,6 +84,10 @@ class Recipe:
                 "for classes, such as demographic_parity(sex)."
             )
         spec.check_meaning()
+        for reference in (r for statement in spec.everything for r in statement.references()):
+            if isinstance(MEASURES.get(reference.name), Return) and spec.reward_range is None:
+                message = f"{reference.name} is a measure of policies. Use fairbound policy."
+                raise Code.CONFLICTING_SETTINGS(message)
         toolkit = None if metadata is None else read_metadata(metadata)
         return cls(
             texts=[statement.text for statement in spec.everything],
@@ -147,6 +154,30 @@ class Recipe:
         recipe = replace(self, split_by="safety" if safety else "split" if split else None)
         stored, units = msgspec.to_builtins(recipe), named[self.units] if self._ids else self.units
         return Dataset(table[names], y, groups, safety_rows, settings, stored, (), units, fields)
+
+    def read_log(self, path: StrPath, roles: Mapping[str, Any], **tested: Any) -> Dataset:
+        """Read logged decisions. The `roles` name columns, as in `SeldonianPolicy.fit`."""
+        log: dict[str, Any] = {"actions": self.target, "episodes": None}
+        if self.metadata:
+            rewards = [name for name in self.metadata.columns if re.fullmatch("R|R_alt_.*", name)]
+            log |= {
+                "rewards": sorted(rewards),
+                "propensities": ["pi_b"],
+                "episodes": "episode_index",
+            }
+        log |= roles
+        for name in ("actions", "rewards", "propensities"):
+            if not log.get(name):
+                raise Code.MISSING_SETTING(f"A log needs `{name}`. Name its column.")
+        own = [*log["rewards"], *log["propensities"], log["episodes"]]
+        if len(log["propensities"]) == 1:
+            [log["propensities"]] = log["propensities"]
+            with suppress(ValueError):
+                log["propensities"] = float(log["propensities"])
+        units = self.units if self._ids else log["episodes"] or self.units
+        data = replace(self, target=log.pop("actions"), units=units).read(path, **tested)
+        drop = [name for name in data.settings["drop"] if name not in own]
+        return replace(data, settings={"drop": drop}, recipe={**(data.recipe or {}), "log": log})
 
     def read_decisions(
         self,
