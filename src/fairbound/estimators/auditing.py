@@ -50,15 +50,8 @@ def audit(
     y_pred : array-like
         Decisions in the labels of `y_true`; or scores, with `threshold`; or probabilities, with
         `randomized`; or numbers, for regression measures.
-    sensitive_features : DataFrame, Series, dict or array, optional
-        The columns that define groups. By default they are taken from `X`.
-    constraints : str or list of str
-        Such as ``"demographic_parity(sex) <= 0.1"``.
-    delta : float or list of float
-        The allowed chance of a false verdict, for all constraints or for each.
-    pos_label : label, optional
-        The positive class. It is the favourable outcome in `disparate_impact` and
-        `equal_opportunity`, which require it. Elsewhere 1 and True need no naming.
+    sensitive_features, constraints, delta, pos_label, inequality, safety_test, measures
+        As for `SeldonianClassifier` and its `fit`.
     y_range : (float, float), optional
         For regression, limits that every true value and prediction must keep.
     threshold : float, optional
@@ -69,14 +62,8 @@ def audit(
     randomized : bool
         Whether decisions are drawn from `y_pred`: the chance of `score_label`, or one column of
         chances per class. Named columns go by name, and others in the labels' sorted order.
-    inequality : {"auto", "gaffke", "betting", "bernstein", "hoeffding", "t-test"}
-        The confidence bound. The last is approximate.
-    safety_test : {"joint", "classic"}
-        "classic" bounds each base variable apart, as published methods do. It needs more rows.
-    measures : dict of Measure, optional
-        Your own measures, by the names that constraints use.
     X : table, optional
-        Columns for your own measures to read.
+        Columns for your own measures to read, and by default those that define groups.
     counts : array-like of int, optional
         How many independent, identical rows each row stands for, in a table of hard decisions
         that was counted beforehand. These are not weights.

@@ -49,20 +49,18 @@ def observe(
     y_true: ArrayLike | None,
     y_pred: ArrayLike,
     *,
-    sensitive_features: Any = None,
     threshold: float | None = None,
     score_label: Any = None,
     X: Any = None,
     counts: ArrayLike | None = None,
-    units: Any = None,
+    **roles: Any,
 ) -> Audited:
     """Check and code the arguments that `audit` describes."""
     for statement, reference in spec.label_readers() if y_true is None else ():
         message = f"{reference.name} needs the true labels. Give `y_true`."
         raise error_at("missing-setting", statement.text, reference.at, message)
-    beside = {"y_pred": y_pred, "counts": counts}
-    data = Dataset.of(X, y_true, sensitive_features=sensitive_features, units=units, beside=beside)
-    data = data.with_groups(spec.columns)
+    roles = {"units": None, **roles, "beside": {"y_pred": y_pred, "counts": counts}}
+    data = Dataset.of(X, y_true, **roles).with_groups(spec.columns)
     repeats = None if counts is None else _check_counts(counts, spec)
     sensitive, kept = data.sensitive, cast("Array | slice", slice(None))
     if repeats is not None and not repeats.all():  # Such a row stands for no one.
