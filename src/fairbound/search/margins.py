@@ -68,8 +68,10 @@ def observed_moments(evidence: Evidence, terms: Sequence[Term], sides: Any = Non
             mean = np.average(values, weights=weights)
             variance = np.average((values - mean) ** 2, weights=weights)
             if sides and (forms := [_as_tested(evidence, term, side) for side in sides[index]]):
-                mean = forms[0].mean() if len(forms) == 1 else mean
                 variance = max(form.var() for form in forms)
+                # The test's values are noisier. Go by theirs only where they lag beyond doubt.
+                [side, *both], doubt = sides[index], (variance / size) ** 0.5
+                mean += 0 if both else side * max(side * (forms[0].mean() - mean) - 2 * doubt, 0)
             table[:, index, 0] = mean, variance, size / evidence.rows.size
     return Moments(*table)
 
