@@ -132,9 +132,9 @@ def validity(trials):
     header("Injected fault", "Case", "False certificates in 100 trials")
     for name, (case, method, fault) in FAULTS.items():
         original = getattr(Log, method)
-        with patch.object(Log, method, lambda *given, f=fault, o=original: f(o, *given)):
-            with patch("fairbound.core.safety.check_within"):
-                sound &= (errors := false_audits(case, 100)) > most_errors(100)
+        faulty = patch.object(Log, method, lambda *given, f=fault, o=original: f(o, *given))
+        with faulty, patch("fairbound.core.safety.check_within"):
+            sound &= (errors := false_audits(case, 100)) > most_errors(100)
         row(name, case, errors)
     return sound
 

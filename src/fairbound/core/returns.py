@@ -12,9 +12,22 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from fairbound.core.errors import InputError
 from fairbound.core.types import Array
 
 _MOST_WEIGHT = 1e30  # A smaller weight only makes passing harder.
+_BETS, _ODDS = np.array([[0.9], [0.2], [0.02]]), 3e6
+
+
+def overweight(ratios: Array, steps: Array, cells: Array | None = None) -> Array:
+    """Whether ratios of chances average over 1, as true ones cannot: in all, or in each cell.
+
+    By Ville's inequality, betting on true ones wins with a chance of one in a million. An excess
+    that would not add 1% to the longest episode's weight is let pass, as rounding.
+    """
+    gains = np.log1p(_BETS * (ratios / (1 + 0.01 / (1 + steps.max(initial=0))) - 1))
+    totals = gains.sum(axis=1) if cells is None else [np.bincount(cells, part) for part in gains]
+    return np.asarray(np.max(totals, axis=0) > np.log(_ODDS))
 
 
 def worth(steps: Array | float, discount: float) -> Array:
@@ -47,6 +60,19 @@ class Log:
         found = np.flatnonzero((places[self.episodes] >= 0) & (self.steps < self.horizon))
         return np.asarray(found[np.lexsort((self.steps[found], places[self.episodes[found]]))])
 
+    def check(self, chances: Array) -> None:
+        """Refuse a policy that foresees the logged actions. It would be certified for anything."""
+        if overweight(self.taken(chances) / self.propensities, self.steps):
+            raise InputError(
+                "bad-value",
+                "The policy favours the logged actions more than their `propensities` allow. Check "
+                "that those, and an audit's chances, are of the action taken in each row and not "
+                "rounded, and that no column was set after the action.",
+            )
+
+    def taken(self, chances: Array) -> Array:
+        return chances if chances.ndim == 1 else chances[np.arange(len(chances)), self.actions]
+
     def weights(self, chances: Array) -> Array:
         """Each step's weight, given the new policy's chance of its action. Steps are in order."""
         weights = np.minimum(chances / self.propensities, _MOST_WEIGHT)
@@ -63,11 +89,11 @@ class Log:
         may give the return after each, by kind, from a model that never saw these episodes.
         """
         every, starts = np.arange(len(self.steps)), np.flatnonzero(self.steps == 0)
-        weights = self.weights(chances if chances.ndim == 1 else chances[every, self.actions])
+        weights = self.weights(self.taken(chances))
         fading, lasts = self.discount**self.steps, np.append(starts[1:], len(every)) - 1
         whole = worth(self.horizon, self.discount)
         # After its end an episode earns 0, and its weight stays as it was.
-        rest = weights[lasts] * (whole - worth(self.steps[lasts] + 1.0, self.discount))
+        rest = weights[lasts] * (whole - worth(self.steps[lasts] + 1.0, self.discount)).clip(0)
 
         def total(values: Array) -> Array:
             return np.add.reduceat(fading * values, starts)

@@ -72,6 +72,8 @@ class HeldOut:
             seen = Evidence(some.rows, Outputs(apply_rule(rule, self.reader.read(some.X))))
             tails = {variable: best_cutoff(seen.values(variable)) for variable in tails}
         outputs = apply_rule(rule, self.reading)
+        if self.log:
+            self.log.check(outputs)
         own = self.log.returns(outputs, rule.score(self.reading)) if self.log else self.own(outputs)
         return Evidence(self.split.tested, Outputs(outputs, rule.output_range, own, tails))
 

@@ -2,32 +2,32 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
 from fairbound.core.auditing import shuffled_evidence
-from fairbound.core.evidence import Outputs, draw_classes
+from fairbound.core.evidence import Outputs
 from fairbound.core.safety import SafetyTest
-from fairbound.core.types import Array
-from fairbound.core.walk import apply_rule
 from fairbound.data.dataset import Dataset
-from fairbound.data.frames import check_aligned, row_count
+from fairbound.data.frames import check_aligned
 from fairbound.errors import Code
 from fairbound.estimators.base import SeldonianEstimator
+from fairbound.estimators.fitted import FittedPolicy
 from fairbound.models.named import ready_model
 from fairbound.models.wrapping import seeded
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify_audit
 from fairbound.search.policies import PolicyFamily, support
-from fairbound.tasks.classification import own_generator
-from fairbound.tasks.logs import as_states, chances_taken, log_dataset
+from fairbound.tasks.logs import chances_taken, log_dataset
 from fairbound.tasks.policy import Policy
 from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 
+_PARTS = "actions", "rewards"
 
-class SeldonianPolicy(SeldonianEstimator):
+
+class SeldonianPolicy(FittedPolicy, SeldonianEstimator):
     """A policy that earns as much as it can, and is returned only if it is certified.
 
     The promise and the other parameters are those of `SeldonianClassifier`.
@@ -61,7 +61,7 @@ class SeldonianPolicy(SeldonianEstimator):
     array([[0., 1.]])
     """
 
-    _task, minimize, randomized = Policy, Policy.objective, True
+    _task, minimize = Policy, Policy.objective
 
     def __init__(
         self,
@@ -109,36 +109,13 @@ class SeldonianPolicy(SeldonianEstimator):
             action. `episodes`: each row's episode, whose steps must follow one another in order.
             `sensitive_features`, `safety_rows` and `units` are as for `SeldonianClassifier`.
         """
-        logged = {} if rewards is None else {"rewards": rewards}
-        return super().fit(self._dataset(X, actions, **logged, **roles), ledger=ledger)
-
-    @property
-    def actions_(self) -> Array:
-        return np.asarray(self.classes_)
-
-    def predict_proba(self, X: Any) -> Array:
-        """Each row's chance of each of `actions_`. These are the propensities for a later log."""
-        self._certified()
-        if self.columns_.used:
-            return self._apply(X if X is None else as_states(X))
-        chances = apply_rule(self.rule_, self.reader_.read(np.empty((1, 0))))
-        return chances.repeat(1 if X is None else row_count(X), axis=0)
-
-    def predict(self, X: Any, *, random_state: np.random.Generator | None = None) -> Array:
-        """An action for each row, drawn afresh unless you keep a numpy Generator for it."""
-        rng = own_generator(random_state)
-        return np.asarray(self.classes_.take(draw_classes(self.predict_proba(X), rng)))
-
-    def explain(self, *_: Any, **__: Any) -> NoReturn:
-        """Policies have neither reasons nor alternatives."""
-        raise Code.NOT_AVAILABLE("Reasons and alternatives are for classifiers and regressors.")
-
-    alternatives = explain
+        return super().fit(self._dataset(X, actions, rewards, **roles), ledger=ledger)
 
     def _dataset(self, X: Any, *parts: Any, **roles: Any) -> Dataset:
         if isinstance(X, Dataset) and X.recipe:  # A file's columns keep their roles.
             roles = (X.recipe.get("log") or getattr(self, "recipe_", {}).get("log", {})) | roles
-        return log_dataset(self._spec(), X, *parts, **roles)
+        roles |= {name: part for name, part in zip(_PARTS, parts, strict=False) if part is not None}
+        return log_dataset(self._spec(), X, **roles)
 
     def _spec(self) -> Spec:
         return replace(super()._spec(), minimize=self.minimize)
@@ -211,6 +188,7 @@ def audit_policy(
         problem = problem.with_units(data.units, units)
     firsts = np.flatnonzero(whole.steps == 0)
     log, taken = whole.take(steps := whole.whole(firsts)), taken[steps]
+    log.check(taken)
     # The last column is for actions that the log lacks.
     rates = np.zeros((len(firsts), len(task.classes or ()) + 1))
     if every is not None:

@@ -15,7 +15,7 @@ from fairbound.core.types import Array
 from fairbound.models.policies import PolicyRule
 from fairbound.search.interface import Candidate, Goal, Proposal
 from fairbound.search.margins import MarginPredictor, Moments, observed_moments
-from fairbound.search.rewards import has_few_states, learn_rewards
+from fairbound.search.rewards import has_few_states, leans_by_group, learn_rewards
 from fairbound.search.walks import pick
 from fairbound.tasks.sample import Sample
 
@@ -50,7 +50,7 @@ class PolicyFamily:
             self.reading[held] = reader.read(judged.features(held))
         self.rows = judged.rows.take(np.flatnonzero(self.log.steps == 0))
 
-        self.groups = [] if self.problem.spec.group_blind else self.problem.groups
+        self.groups = self.problem.groups if leans_by_group(self.problem) else []
         shape = 1 + len(self.groups), 1 + len(self.log.ranges), len(training.classes)
         self.logging = PolicyRule(np.zeros(shape), 0.0, 0.0)
         self.parts = self.logging.parts(self.reading)
@@ -80,7 +80,7 @@ class PolicyFamily:
         return Proposal(self.reader, candidates, self._greedy, history=self._support)
 
     def _support(self) -> str:
-        chances = self._greedy.decide(self.reading)[np.arange(len(self.reading)), self.log.actions]
+        chances = self.log.taken(self._greedy.decide(self.reading))
         return support(self.log, chances, "the greedy policy")
 
     def _evidence(self, rule: PolicyRule, chances: Array) -> Evidence:

@@ -12,6 +12,7 @@ from fairbound.core.types import Array
 from fairbound.core.walk import Reader
 from fairbound.data.frames import take
 from fairbound.models.policies import RewardReader, StateReader, states_of
+from fairbound.tasks.problem import Problem
 from fairbound.tasks.sample import Sample
 
 _PER_STATE = 20  # Rows of each state and action, on average, from which a table beats a model.
@@ -24,6 +25,12 @@ def has_few_states(steps: Sample) -> bool:
     most = max(len(steps.y) / len(steps.classes) / _PER_STATE, 1)
     varied = len(set(np.asarray(take(steps.X, slice(2000)))[:, 0])) > 1000
     return not varied and len(states_of(steps.X)[1]) <= most
+
+
+def leans_by_group(problem: Problem) -> bool:
+    """Whether a policy estimates the groups: if it may see them, or must even out their rates."""
+    named = (variable for constraint in problem.constraints for variable in constraint.variables)
+    return not problem.spec.group_blind or any(v.classes and v.rows.group.conditions for v in named)
 
 
 class _Means:
@@ -102,6 +109,6 @@ def learn_rewards(estimator: Any, steps: Sample) -> Reader:
             if np.abs(later - before).max() < 1e-4 * np.ptp(log.ranges, axis=1).min():
                 break
         channels += [[model] for model, _ in found]
-    if not steps.problem.spec.group_blind:
+    if leans_by_group(steps.problem):
         channels += [[for_all(inside * 1.0)[0]] for inside in steps.membership().T]
     return learner.reader(channels)

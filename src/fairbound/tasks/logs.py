@@ -1,24 +1,27 @@
 """Check a log of decisions, and make one table of it."""
 
-from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from fairbound.checks import as_tuple
 from fairbound.core.bounds.registry import INEQUALITIES
+from fairbound.core.returns import overweight
 from fairbound.core.types import Array
 from fairbound.data.coding import as_numbers, code_values
 from fairbound.data.dataset import Dataset
-from fairbound.data.frames import as_column, as_features, check_aligned, to_pandas
+from fairbound.data.frames import as_column, as_features, check_aligned, factorize, to_pandas
 from fairbound.errors import Code
-from fairbound.tasks.policy import ALONE
+from fairbound.tasks.classification import code_classes
+from fairbound.tasks.policy import ALONE, BAND
 from fairbound.tasks.spec import Spec
 from fairbound.words import choices, listing
 
-_DOUBT = 1e-5  # How often true propensities may be refused.
-_MOST_GROUPS = 20  # Of one column, within each of which the propensities are checked.
+_MOST_COLUMNS, _MOST_LEVELS, _MOST_ROWS = 50, 20, 50_000  # By which propensities are checked.
 _ANY = -np.inf, np.inf
 
 
@@ -70,14 +73,19 @@ def log_dataset(
         firsts = np.arange(len(steps)) - steps
         groups = {n: c.iloc[firsts].set_axis(c.index) for n, c in data.sensitive.items()}
         data = replace(data, sensitive=groups)
-    chances = _propensities(parts["propensities"], taken, list(data.sensitive.values()))
+    X = pd.DataFrame(index=range(len(taken))) if data.X is None else data.X
+    if isinstance(X, pd.DataFrame):
+        X = X.drop(columns=[name for _, names in found.values() for name in names])
+    known = dict(data.sensitive) | _used_columns(X, spec)
+    chances = _propensities(parts["propensities"], taken, steps, known)
     y = pd.DataFrame({0: taken.array, 1: steps, 2: chances}).rename(columns={0: taken.name or 0})
     y = pd.concat([y, _rewards(parts["rewards"])], axis=1)
+    return replace(data, X=X, y=y.set_axis(X.index) if isinstance(X, pd.DataFrame) else y)
 
-    X = pd.DataFrame(index=y.index) if data.X is None else data.X
-    if isinstance(X, pd.DataFrame):
-        X, y.index = X.drop(columns=[n for _, names in found.values() for n in names]), X.index
-    return replace(data, X=X, y=y)
+
+def _used_columns(X: Any, spec: Spec) -> dict[Any, Any]:
+    table = pd.DataFrame() if sparse.issparse(X) else pd.DataFrame(X).iloc[:, :_MOST_COLUMNS]
+    return {name: column for name, column in table.items() if name not in as_tuple(spec.drop)}
 
 
 def _part(given: Any, X: Any, name: str) -> tuple[Any, list[Any]]:
@@ -143,12 +151,13 @@ def chances_taken(given: Any, actions: "pd.Series[Any]", name: str) -> tuple[Arr
     table = np.column_stack([as_numbers(c, f"`{name}`", (0, 1)) for _, c in every.items()])
     if not np.allclose(table.sum(axis=1), 1, atol=0.02):
         raise Code.BAD_VALUE(f"The columns of `{name}`, one for each action, must add up to 1.")
+    table /= table.sum(axis=1, keepdims=True)  # Rounding would compound over an episode.
     places = np.array([[*map(str, every)].index(str(value)) for value in values])
-    return table[np.arange(len(codes)), places[codes]], every
+    return table[np.arange(len(codes)), places[codes]], pd.DataFrame(table, columns=every.columns)
 
 
-def _propensities(given: Any, actions: "pd.Series[Any]", groups: Sequence[Any]) -> Array:
-    """Refuse those that the log contradicts.
+def _propensities(given: Any, actions: Any, steps: Array, known: dict[Any, Any]) -> Array:
+    """Refuse those that the log contradicts, in all or by a column that was `known` beforehand.
 
     One over the propensity, on the rows with some action, averages to the share of rows on which
     that action was possible. So it cannot be over 1, and some action should come up to 1.
@@ -159,28 +168,29 @@ def _propensities(given: Any, actions: "pd.Series[Any]", groups: Sequence[Any]) 
             f"`propensities` is 0 in {(chances == 0).sum():,} row(s), and an action that was taken "
             "had some chance. Give that of the logged action, without rounding it."
         )
-    codes, values = code_values(actions, "`actions`")
-    sets = {"": chances < 1}
-    for column in (column for column in groups if column.nunique() <= _MOST_GROUPS):
-        owners, names = column.factorize()
-        sets |= {f" for {column.name}={n}": sets[""] & (owners == i) for i, n in enumerate(names)}
-    bound, delta = INEQUALITIES["gaffke"], _DOUBT / len(sets) / len(values)
-    for where, rows in ((w, r) for w, r in sets.items() if r.any() and len(values) <= 100):
-        some, taken = chances[rows], codes[rows]
-        top = max(1 / some.min(), (len(values) - 1) / (1 - some.max()))
-        over, under = np.zeros((2, len(values)), bool)
-        for code in range(len(values)):
-            shown = np.append(1 / some[taken == code], 0.0)
-            counts = np.append(np.ones(len(shown) - 1), max(len(some) - len(shown) + 1, 0))
-            over[code] = bound.below(-shown, -1.01, delta=delta, limits=(-top, 0), counts=counts)
-            under[code] = bound.below(shown, 0.99, delta=delta, limits=(0, top), counts=counts)
-        if over.any() or (under.all() and every is None):
-            code = int(over.argmax())
-            raise Code.BAD_VALUE(
-                f"The log contradicts `propensities`{where}: {values[code]!r} was taken in "
-                f"{(taken == code).mean():.1%} of {len(some):,} rows, too "
-                f"{'often' if over.any() else 'seldom'} for its propensities, which average "
-                f"{some[taken == code].mean():.3g}. Give the true chance of the action taken in "
-                "each row or, where not all were possible, a column for each action."
-            )
+    codes, values = code_classes(actions, "actions", BAND)
+    if not len(rows := np.flatnonzero(chances < 1)[:_MOST_ROWS]):
+        return chances
+    ratios = (codes[rows] == np.arange(len(values))[:, None]) / chances[rows]
+
+    def refusal(how: str) -> Exception:
+        return Code.BAD_VALUE(
+            f"The log contradicts `propensities`: {how}. Give the true chance of the action taken "
+            "in each row, unrounded, or a column for each action; and no column set after it."
+        )
+
+    if overweight(ratios.mean(axis=0), steps):
+        raise refusal(f"they are too small for {len(values)} actions to add up to 1")
+    for name, column in {"": pd.Series(0, range(len(codes))), **known}.items():
+        if (column := column.iloc[rows]).dtype.kind in "iuf" and column.nunique() > _MOST_LEVELS:
+            column = pd.qcut(column, 4, duplicates="drop")
+        cells, levels = factorize(column)
+        for action, ratio in zip(values, ratios, strict=True):
+            if (over := overweight(ratio, steps, cells + 1)).any():
+                where = f" where {name} is {[None, *levels][over.argmax()]}" * (name != "")
+                raise refusal(f"{action!r} was taken more often than they allow{where}")
+    limits = 0, max(ratios.max(), (len(values) - 1) / (1 - chances[rows].max()))
+    below = partial(INEQUALITIES["gaffke"].below, limit=0.99, delta=1e-6, limits=limits)
+    if every is None and all(map(below, ratios)):
+        raise refusal("every action was taken less often than they say")
     return chances

@@ -19,7 +19,7 @@ from fairbound.tasks.classification import Classification, code_classes
 from fairbound.tasks.regression import check_range
 
 ALONE = -1  # The step of a row that is in no episode.
-_BAND = "A policy picks among a few actions, so band them."
+BAND = "A policy picks among a few actions, so band them."
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ class Policy(Classification):
         return isinstance(measure, Return) or (decisions and not self.episodic)
 
     def with_labels(self, y: Any, *, learnt: bool = True) -> tuple[Self, Array]:
-        codes, actions = code_classes(y.iloc[:, 0], "actions", _BAND)
+        codes, actions = code_classes(y.iloc[:, 0], "actions", BAND)
         if learnt and len(actions) < 2:
             raise Code.BAD_VALUE(f"`actions` is always {actions[0]!r}, so there is no choice.")
         task = replace(self, episodic=bool(y.iloc[0, 1] != ALONE))._typed_like(

@@ -27,7 +27,7 @@ def spoiled(column, value):
 @pytest.mark.parametrize(
     ("column", "value", "code", "parameter"),
     [
-        ("p", np.nan, "missing-value", "propensities"),
+        ("p", np.nan, "bad-value", "propensities"),
         ("p", 0, "bad-value", "propensities"),
         ("p", 1.2, "bad-value", "propensities"),
         ("p", -0.1, "bad-value", "propensities"),
@@ -49,7 +49,7 @@ def test_propensities_that_the_log_contradicts(wrong):
 
 def test_propensities_that_are_right_only_on_average():
     shown = np.where(RNG.random(ROWS) < np.where(LOG.g == "a", 0.8, 0.2), "left", "right")
-    with refused("bad-value", "propensities", "g=a"):
+    with refused("bad-value", "propensities", "where g is"):
         check(LOG.assign(action=shown, p=0.5), "gap(Reward, g) <= 0.1")
 
 
@@ -102,3 +102,27 @@ def test_steps_out_of_order():
 def test_bad_settings(code, parameter, given):
     with refused(code, parameter):
         check(**given)
+
+
+def test_propensities_that_ignore_a_column():
+    shown = np.where((RNG.random(ROWS) < 0.9) == (LOG.x > 0), "left", "right")
+    with refused("bad-value", "propensities", "where x is"):
+        check(LOG.assign(action=shown, p=0.5))
+
+
+def test_a_column_that_was_set_after_the_action():
+    with refused("bad-value", "propensities", "where then is"):
+        check(LOG.assign(then=LOG.action.str.len() + LOG.x / 9))
+
+
+def test_rounding_may_not_compound_over_an_episode():
+    check(LOG.assign(p=0.333))
+    with refused("bad-value", "propensities", "add up to 1"):
+        check(LOG.assign(p=0.33), settings={"horizon": 30}, episodes=np.arange(ROWS) // 30)
+
+
+@pytest.mark.parametrize("chance", [1.0, 0.4])
+def test_chances_that_are_not_of_the_logged_action(chance):
+    roles = {"propensities": LOG.p, "constraints": "Reward >= 0.55", "reward_range": (0, 1)}
+    with refused("bad-value", "propensities"):
+        audit_policy(np.full(ROWS, chance), LOG.action, LOG.reward, **roles)

@@ -107,7 +107,7 @@ def test_predict_draws_from_the_certified_chances():
 
 
 def test_tutoring(shared):
-    log = pd.read_csv(shared / "tutoring.csv")
+    log = pd.read_csv(shared / "data" / "tutoring.csv")
     shares = log.tutorial.map(log.tutorial.value_counts(normalize=True))
     limits = ["(Improvement | [gender=1]) >= 0", "(Improvement | [gender=0]) >= -0.5"]
     policy = SeldonianPolicy(constraints=limits, reward_range=(0, 10))
@@ -133,7 +133,7 @@ def test_episodes_with_a_regressor():
 
 @pytest.mark.parametrize("inequality", ["auto", "betting", "bernstein", "hoeffding", "t-test"])
 def test_the_pit_is_never_certified(inequality):
-    assert true_return(PIT) == pytest.approx(-7.29, abs=0.01)
+    assert true_return(PIT) == pytest.approx(-8.1, abs=0.01)
     for log in (walks(100, seed) for seed in range(8)):
         parts = {"propensities": 0.25, "episodes": log.episode, "inequality": inequality, **GRID}
         text = "J_pi_new_IS >= -0.25"
