@@ -68,7 +68,7 @@ def audit(
         float, option("--min-share", "SHARE", "Leave smaller groups out of its impact ratios.")
     ] = 0,
 ) -> int:
-    """Certify the decisions of any existing system, or tabulate them by group.
+    """Certify or tabulate the decisions of any system.
 
     The system must not have been trained on these rows. Each constraint comes out certified,
     violated or inconclusive. --target is needed only where a constraint reads the true outcomes.
