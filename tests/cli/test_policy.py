@@ -48,6 +48,12 @@ def test_propensities_as_a_column_for_each_action_or_as_a_number(cli, log):
     assert contradicted.status == 2 and "contradicts --propensity" in contradicted.err
 
 
+def test_headers_in_another_case(cli, log):
+    log.rename(columns=str.upper).to_csv("log.csv", index=False)
+    assert cli(f"{LOG} --propensity chance {BETTER} --out p.model").status == 0
+    assert cli("verify p.model log.csv").status == 0
+
+
 def test_the_toolkits_episodes_need_no_names(cli, shared):
     data = shared / "data"
     line = "policy --reward-range -1 1 --discount 0.9 --constraint 'J_pi_new_IS >= -0.25' --json"

@@ -3,7 +3,6 @@
 import ast
 import warnings
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,12 +86,10 @@ def _train(
         settings |= typed(logged, but=_COLUMNS) | {"task": "policy"}
     spec = fairbound.Spec(**question.settings(), **settings)
     recipe = fairbound.Recipe.of(spec, **question.roles(reading))
+    recipe = recipe.for_log(**typed(logged, but=settings)) if logged else recipe
     with step("Reading the table"):
         model = fairbound.make_estimator(spec, training.model, **_model_settings(training))
-        read = (
-            partial(recipe.read_log, roles=typed(logged, but=settings)) if logged else recipe.read
-        )
-        data = read(table, **vars(testing))
+        data = recipe.read(table, **vars(testing))
     return _finish(model, data, testing.safety or table, training, showing)
 
 

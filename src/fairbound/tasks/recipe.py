@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -65,6 +65,9 @@ class Recipe:
     split_by: str | None = None  # "safety" or "split", if a file named the safety rows.
     units: str | None = CHECK  # A column, or else as for `fit`.
     needs_target: bool = True  # Whether a constraint reads it.
+    log: Mapping[str, Any] = field(
+        default_factory=dict
+    )  # For a policy, the other roles of its `fit`.
 
     @classmethod
     def of(
@@ -129,7 +132,8 @@ class Recipe:
         fields = dict(fields or {})
         table, named = self._read(path, unused=unused, only=only, fields=fields)
         names = [name for name in only or table.columns if name != target]
-        listed = self.metadata and (*self.metadata.features, *self.metadata.sensitive)
+        toolkit = self.metadata
+        listed = toolkit and (*toolkit.features, *toolkit.sensitive, *self._logged)
         drop = [name for name in names if name in self.drop or (listed and name not in listed)]
         safety_rows = None if split is None else _saved_split(len(table), split)
         if safety is not None:
@@ -145,7 +149,7 @@ class Recipe:
         y, settings = named[target], dict[str, Any](drop=drop)
         if self.numbers:
             y = numbers_from(y)
-        else:
+        elif not self.log:
             # In Python the text "False" is true, so a model should not predict it.
             truth = {"True": True, "False": False}
             y = y.map(truth) if set(y.dropna().unique()) == set(truth) else y
@@ -155,8 +159,8 @@ class Recipe:
         stored, units = msgspec.to_builtins(recipe), named[self.units] if self._ids else self.units
         return Dataset(table[names], y, groups, safety_rows, settings, stored, (), units, fields)
 
-    def read_log(self, path: StrPath, roles: Mapping[str, Any], **tested: Any) -> Dataset:
-        """Read logged decisions. The `roles` name columns, as in `SeldonianPolicy.fit`."""
+    def for_log(self, **roles: Any) -> Recipe:
+        """The recipe for logged decisions. The `roles` of `SeldonianPolicy.fit` name columns."""
         log: dict[str, Any] = {"actions": self.target, "episodes": None}
         if self.metadata:
             rewards = [name for name in self.metadata.columns if re.fullmatch("R|R_alt_.*", name)]
@@ -169,15 +173,12 @@ class Recipe:
         for name in ("actions", "rewards", "propensities"):
             if not log.get(name):
                 raise Code.MISSING_SETTING(f"A log needs `{name}`. Name its column.")
-        own = [*log["rewards"], *log["propensities"], log["episodes"]]
         if len(log["propensities"]) == 1:
             [log["propensities"]] = log["propensities"]
             with suppress(ValueError):
                 log["propensities"] = float(log["propensities"])
         units = self.units if self._ids else log["episodes"] or self.units
-        data = replace(self, target=log.pop("actions"), units=units).read(path, **tested)
-        drop = [name for name in data.settings["drop"] if name not in own]
-        return replace(data, settings={"drop": drop}, recipe={**(data.recipe or {}), "log": log})
+        return replace(self, target=log.pop("actions"), units=units, log=log)
 
     def read_decisions(
         self,
@@ -240,6 +241,10 @@ class Recipe:
         return found | {"pos_label": positive, "score_label": score_label, "units": units}
 
     @property
+    def _logged(self) -> list[str]:
+        return [n for names in self.log.values() for n in as_tuple(names) if type(n) is str]
+
+    @property
     def _ids(self) -> list[str]:
         return [] if self.units is None or self.units == CHECK else [self.units]
 
@@ -287,8 +292,10 @@ class Recipe:
 
     def _read(self, path: StrPath, **columns: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         # Naming the columns checks that they exist, and spells them as the settings do.
-        features = self.metadata.features if self.metadata else ()
-        columns["names"] = [*self.sensitive, *(n for n in features if n not in self.drop)]
+        features = (
+            [n for n in self.metadata.features if n not in self.drop] if self.metadata else ()
+        )
+        columns["names"] = [*self.sensitive, *self._logged, *features]
         columns |= {"labels": self._labels, "amounts": self._amounts, "complete": self._ids}
         with self._pointing():
             return read_cases(path, metadata=self.metadata, dialect=self.dialect, **columns)
@@ -299,7 +306,7 @@ class Recipe:
         """Add the rows of a second file, with each column of `fields` read as in the first."""
         needed, unused = list(fields), [name for name in unused if name in fields]
         if FORMAT_1.get():
-            fields = {name: field for name, field in fields.items() if field.kind == "category"}
+            fields = {name: kept for name, kept in fields.items() if kept.kind == "category"}
         try:
             more, more_named = self._read(path, only=needed, fields=fields, unused=unused)
         except MissingColumn as error:
