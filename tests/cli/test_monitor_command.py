@@ -78,6 +78,11 @@ def test_a_tiny_file_may_lack_the_positive_label_and_equal_another(cli):
     assert batches() == {"may.csv": 1500, "1": 2, "2": 2}
 
 
+def test_files_with_rare_decisions_may_be_equal_by_chance(cli):
+    Path("day.csv").write_text("sex,decision\nF,hired\n" + "F,rejected\nM,rejected\n" * 500)
+    assert [cli(f"monitor s.json day.csv {WATCH} --batch {day}").status for day in "12"] == [0, 0]
+
+
 def test_counted_rows(cli):
     Path("c.csv").write_text("sex,decision,n\nF,hired,200\nF,no,800\nM,hired,500\nM,no,500\n")
     run = cli(f"monitor s.json c.csv {WATCH} --counts n --json")

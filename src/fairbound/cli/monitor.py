@@ -13,7 +13,7 @@ from fairbound.cli.console import check_outputs, show, step, write_report
 from fairbound.cli.options import Question, Reading, Showing, option, typed
 
 _OF_A_BATCH = "y_true", "y_pred", "sensitive_features", "counts", "units"
-_TELLING = 1000  # Bytes. Two smaller files may well be equal by chance.
+_TELLING = 50  # With fewer changes down the decisions, two files may well be equal by chance.
 
 
 @command(
@@ -46,15 +46,19 @@ def monitor(
         settings: dict[str, Any] = question.settings()
         if model:
             fitted = fairbound.load(model)
-            names = "constraints", "pos_label", "y_range", "randomized"
-            settings |= {name: getattr(fitted, name) for name in names if hasattr(fitted, name)}
+            kept = "constraints", "pos_label", "y_range", "randomized"
+            settings |= {name: getattr(fitted, name) for name in kept if hasattr(fitted, name)}
             roles = {"target": question.target, "units": question.roles(reading).get("units")}
             settings |= fairbound.read_for_monitor(fitted, data, **roles, **typed(reading))
     settings = settings if model else decisions.read(data, question, reading)
     rows = {name: settings.pop(name, None) for name in _OF_A_BATCH}
-    if data.stat().st_size >= _TELLING:
-        with data.open("rb") as file:
-            rows["fingerprint"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    if rows["counts"] is not None:  # Counting has lost the order, by which a repeat is known.
+        options: dict[str, Any] = {"metadata": reading.metadata, "dialect": reading.dialect()}
+        names = decisions.predictions or ()
+        decided = fairbound.tables.read_table(data, only=names, verbatim=names, **options)
+        if decided.ne(decided.shift()).to_numpy().sum() > _TELLING:
+            with data.open("rb") as file:
+                rows["fingerprint"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
     watching = fairbound.Monitor(settings.pop("constraints", ()), **settings)
     with step("Testing"), watching.stored(state):
         status = watching.update(**rows, batch=batch or data.name)

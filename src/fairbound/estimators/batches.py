@@ -30,6 +30,7 @@ class Seen:
     outcomes: list[Any] = field(default_factory=list)
     decisions: list[Any] = field(default_factory=list)
     groups: list[dict[str, Any]] = field(default_factory=list)
+    brought: list[int] = field(default_factory=list)  # How many of those had come by each batch.
 
     def add_labels(self, y: Any, decided: Any, earlier_rows: int) -> None:
         for known, found in (self.outcomes, _labels(y)), (self.decisions, _labels(decided)):
@@ -39,7 +40,7 @@ class Seen:
                 raise Code.BAD_VALUE(f"{message} Write the labels alike in every batch.")
             known += new
 
-    def add_groups(self, spec: Spec, data: Dataset) -> None:
+    def add_groups(self, spec: Spec, data: Dataset, new: bool) -> None:
         named = [name or next(iter(data.sensitive), "") for name in spec.columns]
         table = pd.DataFrame({n: _plain(c) for n, c in data.sensitive.items() if n in named})
         for name, column in table.items():
@@ -53,6 +54,7 @@ class Seen:
         found = table.drop_duplicates().astype(object).to_dict("records")
         rows = ({str(name): v for name, v in row.items() if pd.notna(v)} for row in found)
         self.groups = list({frozenset(row.items()): row for row in (*self.groups, *rows)}.values())
+        self.brought += [len(self.groups)] * new
 
 
 def evidence_of(
@@ -77,9 +79,6 @@ def evidence_of(
         return pd.concat([_plain(column), last], ignore_index=True)
 
     hard = scoring["threshold"] is None and not spec.randomized
-    # Outcomes of one kind beside blanks are refused, which stand-ins must not hide.
-    if len(only := _labels(y) if outcomes else []) == 1 and len(y) >= AMPLE:
-        outcomes = outcomes if y.isin(only).all() else []
     sensitive = {n: padded(c, [row.get(n) for row in groups]) for n, c in data.sensitive.items()}
     found = observe(
         spec,
@@ -105,6 +104,11 @@ def evidence_of(
     own = {name: values[picked] for name, values in found.sample.own(found.outputs).items()}
     evidence = Evidence(rows, Outputs(found.outputs[picked], own=own))
     return resolver.constraint(spec.statements[0]), evidence
+
+
+def one_beside_blanks(y: Any) -> bool:
+    """Whether outcomes are of one kind or missing, so that a blank might stand for the other."""
+    return len(only := _labels(y)) == 1 and not y.isin(only).all()
 
 
 def _labels(column: Any) -> list[Any]:

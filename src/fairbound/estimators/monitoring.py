@@ -23,7 +23,7 @@ from fairbound.data.dataset import Dataset
 from fairbound.data.frames import to_pandas
 from fairbound.data.tables.writing import atomic_path
 from fairbound.errors import Code, ConstraintError
-from fairbound.estimators.batches import AMPLE, Seen, evidence_of
+from fairbound.estimators.batches import AMPLE, Seen, evidence_of, one_beside_blanks
 from fairbound.language.measures import Measure
 from fairbound.records.status import MonitorStatus, Watch
 from fairbound.tasks.spec import Spec
@@ -137,9 +137,8 @@ class Monitor:
             hard = self.threshold is None and not self.randomized
             decided = y_pred.iloc[:, 0] if hard else None
             state.seen.add_labels(data.y, decided, sum(state.batches.values()))
-        state.seen.add_groups(spec, data)
         batch = str(len(state.batches) + 1 if batch is None else batch)
-        new = batch not in state.batches
+        state.seen.add_groups(spec, data, new := batch not in state.batches)
         marks = filter(None, [fingerprint, _fingerprint(data, y_pred)])
         state.enter(batch, rows, marks, outcomes=y_true is not None, wait=any(spec.label_readers()))
         for index, watch in enumerate(state.watches):
@@ -182,25 +181,34 @@ def _fingerprint(data: Dataset, y_pred: pd.DataFrame) -> str | None:
     """A hash of the groups and decisions, unless another batch could have them by chance."""
     columns = [*data.sensitive.values(), *(column for _, column in y_pred.items())]
     marks = np.array([pd.util.hash_pandas_object(column, index=False) for column in columns])
-    return digest([marks])[:16] if np.diff(marks).any(axis=0).sum() > AMPLE / 4 else None
+    changes = np.diff(marks[len(data.sensitive) :]).any(axis=0).sum()  # Groups may be laid out.
+    return digest([marks])[:16] if changes > AMPLE / 4 else None
 
 
 def _play(state: _State, index: int, spec: Spec, data: Dataset, **given: Any) -> None:
     """Bet on one constraint."""
     watch, capital, ids = state.watches[index], state.capitals[index], list(state.batches)
     batch, number = ids[len(watch.values)], len(watch.values) + 1
+    if any(spec.label_readers()) and not state.seen.outcomes and data.y.isna().all():
+        return _start_again(state, index, "`y_true` is all blank.")
+    if any(spec.label_readers()) and state.seen.outcomes and one_beside_blanks(data.y):
+        # A refusal would leave only the batches with a rare outcome to be bet on.
+        doubt = "`y_true` has one outcome and blanks. A blank must not stand for the other."
+        if len(state.seen.outcomes) == 1:
+            return _start_again(state, index, doubt)
+        if len(data.y) >= AMPLE:
+            warnings.warn(doubt, stacklevel=3)
+    # Outcomes that come late must not meet the groups of later batches.
+    seen = replace(state.seen, groups=state.seen.groups[: state.seen.brought[number - 1]])
     try:
         seed = Seed(state.seed, f"{number:x}")
-        constraint, evidence = evidence_of(spec, data, state.seen, seed, **given)
+        constraint, evidence = evidence_of(spec, data, seen, seed, **given)
     except ConstraintError as error:
         known = spec.knows(spec.statements[0]) and {*spec.columns} <= {*data.sensitive, None}
         early = watch.limit is None and (number > 1 or state.batches[batch] < AMPLE)
         if error.code != "unresolved" or not (known and early):
             raise
-        warnings.warn(f"This constraint is not watched yet. {error}", stacklevel=3)
-        state.watches[index] = replace(watch, values=(*watch.values, None))
-        capital.restarts += 1  # The rows decide when betting begins, so each try is paid for.
-        return
+        return _start_again(state, index, str(error))
     against, favour = capital.play(constraint, Batch(evidence), number)
     needed = -math.log(spec.deltas[0])
     if watch.alarm is None and against >= needed + math.log(len(state.watches)):
@@ -217,6 +225,14 @@ def _play(state: _State, index: int, spec: Spec, data: Dataset, **given: Any) ->
         limit=constraint.limit,
         certified=bool(favour >= needed and watch.alarm is None),
     )
+
+
+def _start_again(state: _State, index: int, reason: str) -> None:
+    """Leave a batch out. Its rows decided that, so all money is lost and the try is paid for."""
+    warnings.warn(f"This constraint is not watched yet. {reason}", stacklevel=4)
+    watch = state.watches[index]
+    state.watches[index] = replace(watch, values=(*watch.values, None), certified=False)
+    state.capitals[index] = Capital(restarts=state.capitals[index].restarts + 1)
 
 
 def _observed(node: Node, evidence: Evidence) -> float:

@@ -210,6 +210,12 @@ class TestLateOutcomes:
             late.update(**batch, batch=month)
         assert late.status == prompt.status and late.status.constraints[1].since == "2"
 
+    def test_they_do_not_meet_the_groups_of_later_batches(self, rng):
+        monitor, first = Monitor("gap(TPR, g) <= 0.3"), fair(rng)
+        monitor.update(**first | {"y_true": None}, batch="May")
+        monitor.update(**draw(rng, {"a": 0.5, "c": 0.5}), batch="June")
+        assert monitor.update(**first, batch="May").certified
+
     def test_they_come_once_whole_and_in_order(self, rng):
         monitor, first, second = Monitor(self.CONSTRAINTS), fair(rng), fair(rng)
         monitor.update(**first | {"y_true": None}, batch="May")
@@ -221,8 +227,9 @@ class TestLateOutcomes:
             monitor.update(**second, batch="May")
         with refused("repeated-units", "batch", "May"):
             monitor.update(**labelled(rng, 100), batch="May")
-        with refused("missing-value", "y_true"):  # Only the early defaults are in.
-            monitor.update(**first | {"y_true": np.where(first["y_true"], np.nan, 0)}, batch="May")
+        with refused("missing-value", "y_true"):  # The declined have no outcomes.
+            approved = np.where(first["y_pred"], first["y_true"], np.nan)
+            monitor.update(**first | {"y_true": approved}, batch="May")
         assert monitor.to_json() == before
         monitor.update(**first, batch="May")
         with refused("repeated-units", "batch", "May"):
@@ -233,6 +240,13 @@ class TestLateOutcomes:
         monitor.update(**fair(rng))
         status = monitor.update(**fair(rng) | {"y_true": np.full(1500, np.nan)})
         assert status.constraints[1].values[1] is None
+
+
+@pytest.mark.parametrize("settings", [{}, {"y_range": (0, 1)}])
+def test_the_very_first_outcomes_may_be_lost(settings):
+    monitor = Monitor("Mean_Error <= 0.3" if settings else "ERR <= 0.3", **settings)
+    with pytest.warns(UserWarning, match="all blank"):
+        assert monitor.update([np.nan] * 2, [0, 1]).constraints[0].values == (None,)
 
 
 def test_a_repeat_is_refused_by_its_id_or_its_rows(rng):
@@ -282,8 +296,26 @@ def test_blank_text_is_no_label(rng):
     y = np.where(rng.random(1500) < 0.3, 2, batch["y_true"])
     status = monitor.update(words[y], words[batch["y_pred"]])
     assert status.constraints[0].values == (np.mean((y != batch["y_pred"])[y < 2]),)
-    with refused("ambiguous", "y_true"):
+    with pytest.warns(UserWarning, match="one outcome and blanks"):
         monitor.update(words[rng.integers(1, 3, 1500)], words[rng.integers(2, size=1500)])
+
+
+@pytest.mark.filterwarnings("ignore:.*one outcome and blanks")
+def test_batches_that_lack_a_rare_outcome_or_decision_are_taken_too(rng):
+    """Refusing them would leave only the batches that look worse than their population."""
+    monitor, groups = Monitor(["ERR <= 0.0031", "highest(PR, g) <= 0.0031"]), ["a", "b"] * 100
+    for _ in range(40):
+        y = np.where(rng.random(200) < 0.05, np.nan, rng.random(200) < 0.003)
+        status = monitor.update(y, np.zeros(200, int), sensitive_features={"g": groups})
+    assert len(status.batches) == 40 and 0.0 in status.constraints[0].values and not status.alarm
+
+
+def test_until_a_second_outcome_comes_a_blank_may_stand_for_it(rng):
+    monitor = Monitor("ERR <= 0.3")
+    with pytest.warns(UserWarning, match="not watched yet"):
+        status = monitor.update(rng.choice([1, np.nan], 1500), rng.integers(2, size=1500))
+    assert not status.alarm and status.constraints[0].values == (None,)
+    assert [monitor.update(**fair(rng)).certified for _ in range(2)][-1]
 
 
 def test_every_published_constraint_is_taken_and_has_its_value(shared):
