@@ -44,7 +44,7 @@ def borrowers() -> pd.DataFrame:
 
     Sex has no effect on repayment here, but women earn less, and income has.
     """
-    levels = [["F", "M"], *(values for values, *_ in _COLUMNS.values())]
+    levels: Any = [["F", "M"], *(values for values, *_ in _COLUMNS.values())]
     kinds = pd.MultiIndex.from_product(levels, names=["sex", *_COLUMNS]).to_frame(index=False)
     male, density, odds = (kinds.sex == "M").to_numpy(int), np.ones(len(kinds)), 0.4
     for name, (_, means, spread, weight) in _COLUMNS.items():

@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.tree import DecisionTreeClassifier
 
 from fairbound import SeldonianClassifier, SeldonianRegressor
+from fairbound.search.scores import ScoreFamily
 
 PARITY = "demographic_parity(sex) <= 0.1"
 
@@ -192,3 +193,21 @@ def test_the_chance_of_a_nearly_constant_rule_matches_the_pass_rate():
     model = logistic()
     chance = np.mean([call(model.forecast, 220, seed).chance for seed in range(8)])
     assert chance == pytest.approx(pass_rate(model, 220, trials=40), abs=0.25)
+
+
+MANY = ["gap(PR, sex) <= 0.25", "gap(TPR, sex) <= 0.3", "TP / PR >= 0.6", "ACC >= {}"]
+
+
+def test_many_constraints_take_few_searches_and_their_limits_certify(monkeypatch):
+    searches, propose = [], ScoreFamily.propose
+    monkeypatch.setattr(ScoreFamily, "propose", lambda *a: searches.append(1) or propose(*a))
+    texts = [text.format(0.5) for text in MANY if "/" not in text]
+    limit = call(logistic(texts).forecast, 5000).constraints[-1].tightest_limit
+    assert len(searches) <= 5
+    assert 0.75 < limit < 0.81  # The best possible accuracy is 0.81.
+    assert pass_rate(logistic([*texts[:-1], f"ACC >= {limit}"]), 5000, trials=10) >= 0.7
+
+
+def test_a_ratio_within_one_set_has_its_limit_among_many_constraints():
+    found = call(logistic([text.format(0.5) for text in MANY]).forecast, 3000).constraints[2]
+    assert 0.75 < found.tightest_limit < 1

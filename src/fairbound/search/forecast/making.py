@@ -6,7 +6,9 @@ would let users tune on them, and void the promise of the fit that follows.
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr
@@ -20,15 +22,16 @@ from fairbound.models.points import trim
 from fairbound.search.chance import LIKELY, resampled_chance
 from fairbound.search.diagnosis import set_words
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
-from fairbound.search.forecast.results import Forecast
-from fairbound.search.forecast.scenarios import LimitForecast, Scenario
+from fairbound.search.forecast.results import Forecast, LimitForecast, Scenario
 from fairbound.search.forecast.search import search_limits, search_rows
+from fairbound.search.forecast.tried import Tried
 from fairbound.search.interface import Family, Goal, Proposal
 from fairbound.search.performance import CLEARLY
 from fairbound.tasks.sample import Sample
 from fairbound.words import counted, finite
 
 _MOST_CURVES = 9
+_MOST_SEARCHED = 2  # With more constraints, other limits get no search of their own.
 _FEW_ROWS = 30
 _HANDFUL, _MOST_RETESTED = 15, 12  # Rows of a set; and checks.
 _RULED_OUT = 0.01  # Under this chance, what a pass would be worth is not forecast.
@@ -71,31 +74,40 @@ class _Forecaster:
         self.rehearsal = Rehearsal(training, learn, size)
         self._plain = self.family.propose(Goal.of(self.problem, size, ())).candidates[0].objective
         self._some = training.one_each
-        self.now = self.foresee(self.problem.plans, chance=self.rehearsal.chance)
+        proposal = self.family.propose(goal := Goal.of(self.problem, size))
+        self._sequential, self._tried = goal.strategy.sequential, None
+        self.now = self._scenario(self.problem.rows, goal, proposal, self.rehearsal.chance)
+        if proposal.pool and len(self.problem.plans) > _MOST_SEARCHED:
+            self._tried = Tried(self.problem, goal, proposal.pool)
 
-    def foresee(
-        self, plans: Sequence[Plan], rows: int | None = None, *, chance: float | None = None
-    ) -> Scenario:
-        """A fit on a table of `rows` rows like these. `chance` is that of a rehearsal of it."""
-        rows = rows or self.problem.rows
-        growth = rows / self.problem.rows
+    def foresee(self, plans: Sequence[Plan], rows: int | None = None) -> Scenario:
+        """A fit on a table of `rows` rows like these."""
+        growth = (rows := rows or self.problem.rows) / self.problem.rows
+        if self._tried and growth == 1:
+            with suppress(KeyError):  # A limit can weigh values anew, as in TP / PR >= 0.8.
+                return self._outcome(rows, *self._tried.sequence([*plans]))
         goal = Goal.of(self.problem, round(self.size * growth), plans, growth)
-        proposal = self.family.propose(goal)
-        candidates = proposal.candidates
+        return self._scenario(rows, goal, self.family.propose(goal))
+
+    def _scenario(
+        self, rows: int, goal: Goal, proposal: Proposal, rehearsed: Any = None
+    ) -> Scenario:
+        _, objectives, z_scores = zip(*proposal.candidates, strict=True)
+        chance = self._nearly_constant_chance(proposal, goal) if goal.growth == 1 else None
+        if chance is None and rehearsed is not None:
+            # A fold may have found a sure rule of a kind that all the rows together do not give.
+            chance = min(rehearsed, float(ndtr(z_scores[0] + 1)))
+        return self._outcome(rows, np.array(objectives), z_scores, chance, proposal.window)
+
+    def _outcome(
+        self, rows: int, objectives: Array, z_scores: Any, chance: Any = None, window: float = 1.0
+    ) -> Scenario:
+        """What a sequence is likely to bring. `chance` is that of its first rule, if known."""
         # Candidates are much alike, so the test gets past one about as often as that one passes.
-        z_scores = np.minimum.accumulate([c.z_score for c in candidates])
-        reached = ndtr(z_scores - self.rehearsal.optimism)
-        resampled = self._nearly_constant_chance(proposal, goal, plans) if growth == 1 else None
-        if resampled is not None:
-            chance = resampled
-        elif chance is None:
-            chance = float(reached[0])
-        else:  # A fold may have found a sure rule of a kind that all the rows together do not give.
-            chance = min(chance, float(ndtr(z_scores[0] + 1)))
-        chance *= proposal.window
+        reached = ndtr(np.minimum.accumulate(z_scores) - self.rehearsal.optimism)
+        chance = window * float(reached[0] if chance is None else chance)
         returned = -np.diff(reached, append=0.0) + 1e-12
-        objectives = np.array([c.objective for c in candidates])
-        if goal.strategy.sequential and self.rehearsal.error > 0:
+        if self._sequential and self.rehearsal.error > 0:
             # A rule that a constant clearly beats is withheld.
             behind = (objectives - self.rehearsal.constant) / self.rehearsal.error
             kept = ndtr(CLEARLY - behind) + 1e-12
@@ -104,9 +116,7 @@ class _Forecaster:
         objective = float(np.average(objectives, weights=returned))
         return Scenario(rows, chance, self._realistic(objective) if chance >= _RULED_OUT else None)
 
-    def _nearly_constant_chance(
-        self, proposal: Proposal, goal: Goal, plans: Sequence[Plan]
-    ) -> float | None:
+    def _nearly_constant_chance(self, proposal: Proposal, goal: Goal) -> float | None:
         """The chance of a rule that sets only a handful of any set apart; None for any other.
 
         Such a rule hangs on single rows, so the rehearsal's folds would not choose its like.
@@ -121,7 +131,9 @@ class _Forecaster:
         rows, apart = self._some.rows, decisions != np.bincount(decisions).argmax()
         if max(apart[rows.find(found.widest)].sum() for found in self.problem.sets) > _HANDFUL:
             return None
-        return resampled_chance(self.problem, plans, rows, rule, decisions, goal.safety_size)
+        return resampled_chance(
+            self.problem, goal.predictor.plans, rows, rule, decisions, self.size
+        )
 
     def _realistic(self, objective: float) -> float | None:
         """Correct a predicted objective as the plain model's, by the share of its lead it keeps."""
@@ -143,21 +155,15 @@ class _Forecaster:
         if not math.isfinite(loose - value) or loose <= value:
             value, loose = plan.limit, plan.limit + (abs(plan.limit) or 1.0)
         given = foresee(plan.limit) if apart else self.now
-        found, tightest = search_limits(plan.limit, given, foresee, loose=loose, step=loose - value)
+        found, tightest = search_limits(plan.limit, given, foresee, loose, loose - value)
         if tightest is not None and tightest >= enclose(plan.node, {})[1]:
             tightest = None  # Every model meets such a limit.
 
-        def written(limit: float) -> float:
-            return constraint.sign * limit + 0.0  # Adding zero turns -0.0 into 0.0.
-
-        return LimitForecast(
-            constraint.text,
-            "<=" if constraint.sign > 0 else ">=",
-            constraint.limit,
-            None if tightest is None else written(tightest),
-            apart,
-            tuple(replace(found[limit], limit=written(limit)) for limit in sorted(found)),
-        )
+        written = {limit: constraint.sign * limit + 0.0 for limit in sorted(found)}  # Never -0.0.
+        curve = tuple(replace(found[limit], limit=shown) for limit, shown in written.items())
+        operator: Any = "<=" if constraint.sign > 0 else ">="
+        tightest = None if tightest is None else written[tightest]
+        return LimitForecast(constraint.text, operator, constraint.limit, tightest, apart, curve)
 
 
 def _notes(training: Sample) -> Iterator[str]:

@@ -7,7 +7,7 @@ hopeful. Here each fold in turn stands in for the safety rows, and the folds' re
 import itertools
 import warnings
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -23,18 +23,6 @@ from fairbound.tasks.sample import Sample
 
 _FOLDS = 3
 _SURE = 4.0  # Normal scores past this all mean the same, and their differences nothing.
-
-
-class _Fold(NamedTuple):
-    """What selection expected of its first candidate, and what the fold's own rows showed."""
-
-    z_score: float
-    moments: Moments
-    prediction: Prediction
-    plain: SafetyTest
-    objectives: tuple[float | None, ...]  # As `Rehearsal`'s plain, constant and error.
-    window: float
-    expected: tuple[float, float]
 
 
 def can_rehearse(training: Sample) -> bool:
@@ -66,29 +54,21 @@ class Rehearsal:
     def __init__(self, training: Sample, learn: Callable[[Sample], Family], size: int) -> None:
         goal = Goal.of(training.problem, size, growth=_FOLDS / (_FOLDS - 1))
         with warnings.catch_warnings(action="ignore"):  # The fit on all candidate rows gives them.
-            self._folds = [_rehearse(fold, learn, goal) for fold in _deal(training)]
-        moments = Moments(*np.mean([fold.moments for fold in self._folds], axis=0))
-        prediction = Prediction(*np.mean([fold.prediction for fold in self._folds], axis=0))
-        self.chance = joint_chance(goal.predictor, moments, prediction.z_score)
-        expected = np.mean([fold.z_score for fold in self._folds])
-        expected, found = np.clip(
-            [expected, goal.predictor.joint(prediction.z_score)[0]], -_SURE, _SURE
-        )
-        self.optimism = max(float(expected - found), 0.0)
-        self.window = float(np.mean([fold.window for fold in self._folds]))
-        objective, value = np.mean([fold.expected for fold in self._folds], axis=0).tolist()
-        self.expected = objective, value
-        self.plain_value = (
-            sum(f.plain.estimate(training.problem.plans[0]) for f in self._folds) / _FOLDS
-        )
-        objectives = np.array([fold.objectives for fold in self._folds], float)
-        self.plain, self.constant, self.error = map(float, objectives.mean(axis=0))
+            folds = [_rehearse(fold, learn(fold.training), goal) for fold in _deal(training)]
+        self._plain_tests = [test for test, _ in folds]
+        mean = {name: np.mean([found[name] for _, found in folds], axis=0) for name in folds[0][1]}
+        z_score = Prediction(*mean["prediction"]).z_score
+        self.chance = joint_chance(goal.predictor, Moments(*mean["moments"]), z_score)
+        hoped, found = np.clip([mean["hoped"], goal.predictor.joint(z_score)[0]], -_SURE, _SURE)
+        self.optimism, self.window = max(float(hoped - found), 0.0), float(mean["window"])
+        self.plain, self.constant, self.error, *self.expected = mean["figures"].tolist()
+        first = training.problem.plans[0]
+        self.plain_value = sum(test.estimate(first) for test in self._plain_tests) / _FOLDS
 
     def plain_range(self, plan: Plan) -> tuple[float, float]:
         """The value of a plan's node with no constraint, and a limit which that clears."""
-        tests = [fold.plain for fold in self._folds]
-        value = plan.constraint.sign * sum(test.estimate(plan) for test in tests) / _FOLDS
-        return value, sum(test.bound(plan) for test in tests) / _FOLDS
+        value, bound = np.mean([(t.estimate(plan), t.bound(plan)) for t in self._plain_tests], 0)
+        return plan.constraint.sign * float(value), float(bound)
 
 
 def _deal(training: Sample) -> Iterator[Split[Sample]]:
@@ -100,22 +80,18 @@ def _deal(training: Sample) -> Iterator[Split[Sample]]:
         yield Split(training, training.rows.seed, np.flatnonzero(~held), firsts[held[firsts]])
 
 
-def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal) -> _Fold:
-    family, problem = learn(fold.training), fold.table.problem
-    proposal = family.propose(goal)
+def _rehearse(fold: Split[Sample], family: Family, goal: Goal) -> tuple[SafetyTest, dict[str, Any]]:
+    """The plain rule's test; and what the fold's own rows show of the first candidate."""
+    proposal, problem = family.propose(goal), fold.table.problem
     assert problem.objective is not None
     first, held_out = proposal.candidates[0], HeldOut(fold, proposal.reader, problem.plans)
     evidence = held_out.evidence(first.rule)
     performance, error = measure_performance(held_out, evidence, proposal.plain)
+    known: Any = {"objective": goal.predictor.objective, "output_range": first.rule.output_range}
     predictor = MarginPredictor(
-        problem.plans,
-        problem.task,
-        problem.spec.bound,
-        objective=goal.predictor.objective,
-        output_range=first.rule.output_range,
-        shares=problem.shares,
+        problem.plans, problem.task, problem.spec.bound, shares=problem.shares, **known
     )
-    moments = observed_moments(evidence, predictor.terms)
+    moments = observed_moments(evidence, predictor.terms, predictor.sides)
     # A set that this fold lacks could have any mean that the rule allows.
     middle = np.nan_to_num(predictor.limits / 2).sum(axis=1, keepdims=True)
     moments = moments._replace(mean=np.where(moments.share > 0, moments.mean, middle))
@@ -127,9 +103,11 @@ def _rehearse(fold: Split[Sample], learn: Callable[[Sample], Family], goal: Goal
     passing = -prediction.margin - _SURE * np.maximum(prediction.error, 1e-9)
     prediction = prediction._replace(value=np.where(back, passing, prediction.value))
     error *= (fold.tested.size / goal.safety_size) ** 0.5
-    plain = SafetyTest(held_out.evidence(proposal.plain), problem.spec.bound)
-    objectives = performance.plain, performance.constant, error
     likely = [first, *itertools.takewhile(lambda c: c.z_score >= 0, proposal.candidates)][-1]
-    seen = held_out.evidence(likely.rule)
-    expected = seen.value(problem.objective), seen.value(problem.constraints[0])
-    return _Fold(first.z_score, moments, prediction, plain, objectives, proposal.window, expected)
+    expected = map(
+        held_out.evidence(likely.rule).value, (problem.objective, problem.constraints[0])
+    )
+    figures = np.array([performance.plain, performance.constant, error, *expected], float)
+    found = {"moments": moments, "prediction": prediction, "figures": figures}
+    plain = SafetyTest(held_out.evidence(proposal.plain), problem.spec.bound)
+    return plain, found | {"hoped": first.z_score, "window": proposal.window}

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import json
 import textwrap
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,7 +13,6 @@ from fairbound.core.types import Array
 from fairbound.errors import Code
 from fairbound.search.alternatives import draw_frontier
 from fairbound.search.chance import LIKELY
-from fairbound.search.forecast.scenarios import LimitForecast, Scenario
 from fairbound.search.performance import LITTLE_LEAD
 from fairbound.words import printable
 
@@ -22,11 +20,44 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _WIDTH = 92
+# Objectives that are shown the other way up: their name, and their value at an objective of 0.
+_TURNED = {"ERR": ("accuracy", 1), "-Reward": ("reward", 0)}
 CAVEAT = (
     "This forecast read no test row, so it spent none of the guarantee. That holds only while the "
     "split stays the same. `drop` leaves it as it is. Before the table's rows or columns change, "
     "keep the forecast's split for `safety_rows`. It is an estimate, and certifies nothing."
 )
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """A fit on `rows` rows: its chance to pass, and its expected objective if it does.
+
+    `limit` is set where one constraint's limit was varied. `objective` is None where a pass is
+    all but ruled out.
+    """
+
+    rows: int
+    chance: float
+    objective: float | None
+    limit: float | None = None
+
+
+@dataclass(frozen=True)
+class LimitForecast:
+    """How the fit changes with one constraint's limit.
+
+    `tightest_limit` is the tightest that is likely to certify, or None if none was found. The
+    other constraints stay as written, unless they are unlikely to pass whatever this one's limit:
+    then they are left out, and `alone` is true. `curve` runs from tight to loose.
+    """
+
+    text: str
+    operator: Literal["<=", ">="]
+    limit: float
+    tightest_limit: float | None
+    alone: bool
+    curve: tuple[Scenario, ...]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -39,7 +70,8 @@ class Forecast:
         The chance that `fit` returns a certified model.
     objective, plain_objective, constant_objective : float or None
         The expected value of `minimize`, lower being better: for the certified model if there is
-        one, for the same model with no constraint, and for the best constant prediction.
+        one, for the same model with no constraint, and for the best constant prediction. For
+        a policy, the last two are the greedy policy and the logging one.
     rows : int
         The rows of the table.
     rows_needed : int or None
@@ -98,15 +130,21 @@ class Forecast:
         if not (curves := [constraint for constraint in self.constraints if constraint.curve]):
             message = f"This forecast has no limits to plot. {' '.join(self.notes)}"
             raise Code.BAD_SHAPE(message)
-        lines = {"No constraint": self.plain_objective, "Best constant": self.constant_objective}
-        return draw(curves, lines, self._measure, self._value)
+        return draw(curves, self._references, self._measure, self._value)
+
+    @property
+    def _references(self) -> dict[str, float | None]:
+        """The objectives to compare with: of the plain model, and of the fallback."""
+        names = "the model with no constraint", "a constant"
+        names = ("the greedy policy", "the logging policy") if "Reward" in self.minimize else names
+        return dict(zip(names, (self.plain_objective, self.constant_objective), strict=True))
 
     @property
     def _measure(self) -> str:
-        return "accuracy" if self.minimize == "ERR" else self.minimize
+        return _TURNED.get(self.minimize, [self.minimize])[0]
 
     def _value(self, objective: float) -> float:
-        return 1 - objective if self.minimize == "ERR" else objective
+        return _TURNED[self.minimize][1] - objective if self.minimize in _TURNED else objective
 
     def to_json(self) -> str:
         """The forecast as JSON. `safety_rows` lists the safety rows' positions, from 0."""
@@ -123,13 +161,13 @@ class Forecast:
     def __repr__(self) -> str:
         paragraphs = [
             f"Forecast: the chance that a fit passes is {_percent(self.chance)}.",
-            *_worth(self),
-            *_rows(self),
+            _worth(self),
+            _rows(self) if self.by_rows else "",
             *(_limit(self, constraint) for constraint in self.constraints),
             *self.notes,
             CAVEAT,
         ]
-        texts = [textwrap.fill(printable(text), _WIDTH) for text in paragraphs]
+        texts = [textwrap.fill(printable(text), _WIDTH) for text in paragraphs if text]
         if self.alternatives is not None:
             lines = ["Objective  Disparity  Chance  Alternative"]
             for row in self.alternatives.itertuples():
@@ -144,10 +182,6 @@ def _percent(chance: float) -> str:
     return "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
 
 
-def _shown(forecast: Forecast, objective: float) -> str:
-    return f"{forecast._value(objective):#.3g}"
-
-
 def _kept(forecast: Forecast, objective: float) -> float:
     """The share that a model keeps of the plain one's lead over a constant."""
     plain, constant = forecast.plain_objective, forecast.constant_objective
@@ -157,53 +191,42 @@ def _kept(forecast: Forecast, objective: float) -> float:
 
 
 def _outcome(forecast: Forecast, objective: float) -> str:
-    text = f"{forecast._measure} about {_shown(forecast, objective)}"
+    text = f"{forecast._measure} about {forecast._value(objective):#.3g}"
     if (kept := _kept(forecast, objective)) >= LITTLE_LEAD:
         return text
-    return f"{text} ({'little' if kept > 0 else 'no'} better than a constant)"
+    return f"{text} ({'little' if kept > 0 else 'no'} better than {[*forecast._references][1]})"
 
 
-def _worth(forecast: Forecast) -> Iterator[str]:
-    sentences = []
+def _worth(forecast: Forecast) -> str:
+    (plain, free), (fallback, fixed) = forecast._references.items()
+    sentences: list[str] = []
     if forecast.objective is not None:
         sentences.append(f"If it passes, expect {_outcome(forecast, forecast.objective)}.")
-    if forecast.plain_objective is not None:
-        constant = ". No constant prediction meets the constraints"
-        if forecast.constant_objective is not None:
-            shown = _shown(forecast, forecast.constant_objective)
-            constant = f", and the best constant prediction that meets the constraints has {shown}"
-        sentences.append(
-            f"With no constraint the model has {forecast._measure} "
-            f"{_shown(forecast, forecast.plain_objective)}{constant}."
-        )
-    if sentences:
-        yield " ".join(sentences)
+    if free is not None:
+        best = fallback.replace("a constant", "the best constant that meets the constraints")
+        other = "" if fixed is None else f", and {best} has {forecast._value(fixed):#.3g}"
+        other = other or ". No constant prediction meets the constraints" * (best != fallback)
+        value = f"{forecast._measure} {forecast._value(free):#.3g}"
+        sentences.append(f"{plain.capitalize()} has {value}{other}.")
+    return " ".join(sentences)
 
 
-def _rows(forecast: Forecast) -> Iterator[str]:
-    if not forecast.by_rows:
-        return
-    if forecast.rows_needed is None:
-        yield (
+def _rows(forecast: Forecast) -> str:
+    if (needed := forecast.rows_needed) is None:
+        return (
             "Rows: more rows will not help, unless they train a better model. No rule on this one "
             f"is likely to pass even with {forecast.by_rows[-1].rows:,}. Loosen a limit, or change "
             "the model or its columns."
         )
-        return
     text = f"Rows: the {forecast.rows:,} at hand are enough for a likely pass ({LIKELY:.0%})."
-    if forecast.rows_needed > forecast.rows:
-        text = (
-            f"Rows: about {forecast.rows_needed:,} would make a pass likely ({LIKELY:.0%}); the "
-            f"table has {forecast.rows:,}."
-        )
-    said = [] if forecast.objective is None else [_outcome(forecast, forecast.objective)]
-    for scenario in forecast.by_rows[1:]:
-        if scenario.rows >= forecast.rows_needed and scenario.objective is not None:
-            outcome = _outcome(forecast, scenario.objective)
-            if outcome not in said:
-                text += f" With {scenario.rows:,}, expect {outcome}."
-                said.append(outcome)
-    yield text
+    if needed > forecast.rows:
+        has = f"the table has {forecast.rows:,}"
+        text = f"Rows: about {needed:,} would make a pass likely ({LIKELY:.0%}); {has}."
+    said: dict[str, int] = {}  # Each outcome, with the fewest rows that bring it.
+    for scenario in forecast.by_rows:
+        if scenario.objective is not None:
+            said.setdefault(_outcome(forecast, scenario.objective), scenario.rows)
+    return text + "".join(f" With {n:,}, expect {o}." for o, n in said.items() if n > forecast.rows)
 
 
 def _limit(forecast: Forecast, constraint: LimitForecast) -> str:
@@ -222,5 +245,6 @@ def _limit(forecast: Forecast, constraint: LimitForecast) -> str:
     text = f"{constraint.text}: the tightest limit likely to certify{alone} is {words(likely[0])}."
     good = [s for s in likely if s.objective is not None and _kept(forecast, s.objective) >= 0.5]
     if good and good[0] is not likely[0]:
-        text += f" To keep most of the model's lead over a constant, try {words(good[0])}."
+        lead = f"the model's lead over {[*forecast._references][1]}"
+        text += f" To keep most of {lead}, try {words(good[0])}."
     return text

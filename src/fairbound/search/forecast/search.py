@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 
 from fairbound.search.chance import LIKELY, round_up
-from fairbound.search.forecast.scenarios import Scenario
+from fairbound.search.forecast.results import Scenario
 
 _STRIDES = 5  # Ever longer steps away from the start, before giving up.
 _HALVINGS = 4
@@ -29,12 +29,7 @@ def search_rows(now: Scenario, foresee: Callable[[int], Scenario]) -> tuple[Scen
 
 
 def search_limits(
-    limit: float,
-    given: Scenario,
-    foresee: Callable[[float], Scenario],
-    *,
-    loose: float,
-    step: float,
+    limit: float, given: Scenario, foresee: Callable[[float], Scenario], loose: float, step: float
 ) -> tuple[dict[float, Scenario], float | None]:
     """Scenarios by limit, and the tightest limit that is likely to pass. Larger limits are looser.
 

@@ -15,7 +15,7 @@ from fairbound.models.ensembles import as_leaf_model
 from fairbound.models.readers import LeafReader, class_positions
 from fairbound.models.rules import untied
 from fairbound.models.tuned import EnsembleReader, FeatureReader
-from fairbound.models.wrapping import is_tree, transform, unwrap
+from fairbound.models.wrapping import is_tree, unwrap
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Candidate, Goal, Proposal
 from fairbound.search.kkt.descent import descend
@@ -65,13 +65,12 @@ class KKTFamily:
         check_tunable(fitted)  # A search may have swapped the model for another.
         self.estimator, self._settings = fitted, settings
         self._training = training if is_tree(fitted) else training.take(slice(_MOST_VISITED))
-        X, classes = self._training.X, training.classes
-        final, features = transform(fitted, self._training.take(slice(100)).X)
+        X, classes, final = self._training.X, training.classes, unwrap(fitted)[1]
         known = np.asarray(final.classes_).tolist()
         columns = np.array(class_positions(known, classes)), len(classes)
         self.reader: Reader
         self.surface: LeafSurface | WeightSurface
-        if (model := as_leaf_model(final, features)) is None:
+        if (model := as_leaf_model(final)) is None:
             self.reader = FeatureReader(fitted)
             self.surface = WeightSurface(final, self.reader.read(X), *columns)
         elif is_tree(fitted) and model is not final:
