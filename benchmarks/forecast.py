@@ -111,13 +111,33 @@ def summarize(setting, trials, found, fits):
     }
 
 
+def cost_of_many(model):
+    """A forecast's CPU time, in fits: all of Adult, with 10 constraints on intersections."""
+    X, y = adult()
+    X = X.assign(race=X.race == "White", old=X.age >= 40)
+    limits = {"PR": 0.2, "TPR": 0.3, "FPR": 0.15, "ERR": 0.2, "NPV": 0.3}
+    texts = [f"gap({m}, sex, {g}) <= {v}" for g in ("race", "old") for m, v in limits.items()]
+    estimator, seconds = SeldonianClassifier(named_model(model), texts), {}
+    for method in ("fit", "fit", "forecast"):  # The first is a warm-up.
+        began = time.process_time()
+        with warnings.catch_warnings(action="ignore"):
+            getattr(estimator, method)(X, y)
+        seconds[method] = time.process_time() - began
+    return seconds["forecast"] / seconds["fit"]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--forecasts", type=int, default=20, help="tables forecast per setting")
     parser.add_argument("--fits", type=int, default=60, help="tables fitted per setting")
     parser.add_argument("--first-trial", type=int, default=0)
     parser.add_argument("--settings", nargs="+", type=int, default=range(len(SETTINGS)))
+    parser.add_argument("--many", action="store_true", help="only time 10 constraints")
     options = parser.parse_args()
+    if options.many:
+        for model in ("boosted", "logistic", "tree"):
+            print(f"{model}: a forecast costs {cost_of_many(model):.1f} fits")
+        return
     trials = range(options.first_trial, options.first_trial + options.forecasts)
     columns = "forecast passed rows_needed with_rows at_limit objective_error seconds fit_seconds"
     frames, lines = [], []

@@ -1,6 +1,11 @@
-"""Find the columns whose values state a group, as Husband and Wife do."""
+"""Find the columns that give a group or a person away, and are therefore withheld.
+
+A *recoding* is a function of the sensitive columns, as F is of M, or a band is of age. A
+*give-away* states a group on many rows, as Husband and Wife do. An *identifier* names a person.
+"""
 
 import itertools
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,12 +13,89 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array
-from fairbound.data.frames import ranked
+from fairbound.data.coding import combine
+from fairbound.data.frames import factorize, is_sparse, ranked, take
+from fairbound.data.values.columns import FEWEST_ROWS, Field
 
+_FIRST_LOOK = 300  # Rows on which most columns already show that they are no recoding.
+_LUCK = 1e-4  # An unrelated column may look like a recoding this often, over a whole table.
 _SURE, _MATERIAL = 0.99, 0.05  # How often the group is as stated, and on what share of the rows.
 _BANDS, _NEARLY_ALL = 18, 0.8  # The tails of an amount may lean one way without stating anything.
 _FEWEST = 4  # Other rows with a value, from which it can state anything.
 _CHANCE = 1e-3
+_FEWEST_IDS = 20  # Distinct values. Fewer may be the categories of a small table.
+ID = re.compile(
+    r"(?i:(^|[\W_])(id|key|no|nr|num|number|ssn|sin|nino|iban|mrn|zip|phone|account|index)\.?$)"
+    r"|[a-z](ID|Id|No|Key|Number)$|(?i:^(id|unnamed)[\W_])"
+)
+
+
+def find_recodings(
+    X: Any, suspects: Array, sensitive: Sequence["pd.Series[Any]"], rows: Array
+) -> Array:
+    """The positions, among `suspects`, of the columns that recode sensitive ones on these rows."""
+    needed = np.log(len(suspects) / _LUCK)
+    for part in (rows[:_FIRST_LOOK], rows):
+        values = _comparable(take(X, part), suspects)
+        ranks = [ranked(column.iloc[part]) + 1 for column in sensitive]
+        joint, example = combine(ranks, len(part))
+        follows = _count(values != values[example[joint]]) == 0
+        suspects, values = suspects[follows], values[:, np.flatnonzero(follows)]
+        if not len(suspects):
+            return np.asarray(suspects)
+    # Evidence is minus the log of the chance that a shuffled column would fit as well.
+    marks = _marks(values)
+    shuffles = _ways(marks)
+    evidence = [shuffles - _ways_to_agree(values, marks, codes) for codes in (joint, *ranks)]
+    evidence += [np.where(_is_monotone(values, codes), shuffles, 0.0) for codes in ranks]
+    return np.asarray(suspects[np.max(evidence, axis=0) > needed])
+
+
+def _ways(marks: Any) -> Array:
+    """Per column, the log of the number of ways to place its marks."""
+    from scipy.special import gammaln
+
+    rows, marked = marks.shape[0], _count(marks)
+    return np.asarray(gammaln(rows + 1) - gammaln(marked + 1) - gammaln(rows - marked + 1))
+
+
+def _ways_to_agree(values: Any, marks: Any, codes: Array) -> Array:
+    """The same, where rows with one code are marked together; infinite if they are not."""
+    _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
+    return np.where(_count(values != values[first[codes]]) == 0, _ways(marks[first]), np.inf)
+
+
+def _is_monotone(values: Any, ranks: Array) -> Array:
+    """Order is the only evidence where sensitive values seldom repeat."""
+    order = np.argsort(ranks, kind="stable")
+    before, after = values[order[:-1]], values[order[1:]]
+    return np.asarray((_count(after > before) == 0) | (_count(after < before) == 0))
+
+
+def _marks(values: Any) -> Any:
+    """Split each column's values in two, near their middle, and mark one side."""
+    if is_sparse(values):
+        means = _count(values)[values.indices] / values.shape[0]
+        marks = values.astype(bool)
+        marks.data = np.where(means < 0, values.data < means, values.data > means)
+        return marks
+    middle = np.quantile(values, 0.5, axis=0, method="lower")
+    below, above = values < middle, values > middle
+    return np.where(_count(below) > _count(above), below, above)
+
+
+def _comparable(X: Any, columns: Array) -> Any:
+    """Some columns, as numbers in the same order of size. Missing values are equal, and lowest."""
+    if is_sparse(X):
+        return X[:, columns].astype(float)
+    table = pd.DataFrame(X, copy=False).iloc[:, columns]
+    if all(dtype.kind in "biuf" for dtype in set(table.dtypes)):
+        return np.fmax(table.to_numpy(float, na_value=np.nan), -np.inf)
+    return np.column_stack([ranked(column) for _, column in table.items()])
+
+
+def _count(marks: Any) -> Array:
+    return np.asarray(marks.sum(axis=0)).ravel()
 
 
 def gives_away(column: "pd.Series[Any]", groups: Sequence[Array]) -> bool:
@@ -43,3 +125,24 @@ def _stated(inside: Array, outside: Array, rate: float) -> int:
     count = misses + inside @ (outside <= most)
     sure = misses <= 1.5 * wrong * count and bdtr(misses, max(count, 1), 5 * wrong) < _CHANCE
     return int(count) if sure else 0
+
+
+def is_identifier(column: "pd.Series[Any]", field: Field, places: Any) -> bool:
+    """Whether training rows, which stood at `places`, hold people's names or ids, or free text."""
+    if field.kind == "category":
+        codes, values = factorize(column)
+        counts = np.bincount(codes[codes >= 0])
+        rare = counts[counts < FEWEST_ROWS]
+        return len(values) >= _FEWEST_IDS and len(rare) > counts.sum() / 2
+    if field.kind != "number" or field.unit or column.dtype.kind not in "iuf":
+        return False
+    numbers = column.to_numpy(float, na_value=np.nan)
+    if (
+        len(numbers) < _FEWEST_IDS
+        or (numbers[:_FEWEST_IDS] > np.floor(numbers[:_FEWEST_IDS])).any()
+    ):
+        return False
+    if ID.search(str(column.name)):
+        return bool(column.nunique() > 0.9 * max(column.count(), _FEWEST_IDS))
+    # The rows' own numbers.
+    return bool((numbers == places + (numbers[0] - places[0])).all() and np.isfinite(numbers[0]))

@@ -9,7 +9,7 @@ import pandas as pd
 
 from fairbound.core.types import Array
 from fairbound.data.frames import is_sparse
-from fairbound.data.recodings import find_recodings
+from fairbound.data.giveaways import find_recodings
 from fairbound.data.values.schema import Schema
 from fairbound.errors import Code
 from fairbound.words import choices, listing

@@ -30,7 +30,7 @@ from fairbound.models.rules import LeafRule
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
 from fairbound.search.kkt import descent
-from fairbound.search.kkt.lagrangian import Lagrangian
+from fairbound.search.kkt.descent import Lagrangian
 from fairbound.search.kkt.tally import Tally
 
 PARITY = "demographic_parity(g) <= 0.15"
@@ -162,7 +162,7 @@ def test_with_many_groups_the_worst_pair_gives_every_slope(monkeypatch):
     lagrangian = Lagrangian(tally, goal)
     assert len(lagrangian._worth_moving(sums, 1.0)) < len(tally.varying) / 2
     slopes = lagrangian.linearize(sums, 1.0)[1]
-    monkeypatch.setattr("fairbound.search.kkt.lagrangian._FEW_CHECKS", 1000)
+    monkeypatch.setattr("fairbound.search.kkt.descent._FEW_CHECKS", 1000)
     assert slopes == pytest.approx(lagrangian.linearize(sums, 1.0)[1], abs=1e-9)
 
 

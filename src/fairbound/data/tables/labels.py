@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-import operator
 import re
 import warnings
-from collections.abc import Callable
+from operator import eq, ge, gt, le, lt, ne
 from typing import Any
 
 import numpy as np
@@ -19,15 +18,8 @@ from fairbound.errors import Code
 from fairbound.words import listing
 
 _CONDITION = re.compile(r"(>=|<=|==|!=|>|<|=)\s*(.+)")
-_COMPARISONS: dict[str, tuple[Callable[[Any, float], Any], str]] = {
-    ">=": (operator.ge, "<"),
-    "<=": (operator.le, ">"),
-    ">": (operator.gt, "<="),
-    "<": (operator.lt, ">="),
-    "==": (operator.eq, "!="),
-    "=": (operator.eq, "!="),
-    "!=": (operator.ne, "=="),
-}
+_TESTS = {">=": ge, "<=": le, ">": gt, "<": lt, "==": eq, "=": eq, "!=": ne}
+_OPPOSITES = {">=": "<", "<=": ">", ">": "<=", "<": ">=", "==": "!=", "=": "!=", "!=": "=="}
 
 
 def labels_from(
@@ -81,7 +73,7 @@ def labels_from(
             f"The label {typed!r} is not in column {column.name!r}. Use one of "
             f"{listing(labels, most=12)}, or for numbers a condition such as '>= 3'."
         )
-    compare, opposite = _COMPARISONS[condition[1]]
+    compare, opposite = _TESTS[condition[1]], _OPPOSITES[condition[1]]
     numbers = numbers_from(column, decimal=decimal)
     # A label that starts with "=" would be a formula in a spreadsheet.
     yes, no = (f"{sign} {condition[2]}".lstrip("= ") for sign in (condition[1], opposite))

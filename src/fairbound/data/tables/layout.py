@@ -56,8 +56,9 @@ def find_layout(
         spaced = list(records(head, " "))
         found, even = _evidence(spaced, wanted)
         # The values of a lone column may hold spaces too, but then its name is no better found.
-        likelier = found > _evidence(rows, wanted)[0] or _is_table(spaced)
-        if even >= len(spaced) - 3 > 0 and likelier:
+        width = _usual_width(spaced)[0]
+        tabular = width > 2 and len(spaced[0].cells) >= width - 1 and _has_number(spaced[-1])
+        if even >= len(spaced) - 3 > 0 and (found > _evidence(rows, wanted)[0] or tabular):
             separator, rows = " ", spaced
     if not rows:
         raise ValueError("it is empty.")
@@ -77,11 +78,6 @@ def find_layout(
     if body and not any(cells[(width := _usual_width(body)[0]) :]):
         cells = cells[:width]
     return separator, cells, header.last, _notation(body, separator, dialect)
-
-
-def _is_table(spaced: list[Row]) -> bool:
-    width = _usual_width(spaced)[0]
-    return width > 2 and len(spaced[0].cells) >= width - 1 and _has_number(spaced[-1])
 
 
 def is_total(row: Row, width: int) -> bool:

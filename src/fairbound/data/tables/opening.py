@@ -1,17 +1,21 @@
-"""Pick the reader of a file by its ending."""
+"""Pick the reader of a file by its ending. Statistical tools' files take one call each."""
 
 import codecs
 import csv
 import gzip
 import io
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from importlib import import_module
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from fairbound.data.tables.delimited import TextSource
-from fairbound.data.tables.formats import NOT_READ, READERS, read_frame
+from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.sources import Source
 from fairbound.data.tables.workbooks import WORKBOOKS, sheet_as_csv
 from fairbound.data.values.dialect import Dialect
@@ -19,21 +23,63 @@ from fairbound.data.values.text import MissingColumn, StrPath
 from fairbound.errors import Code
 
 
+def _r(file: Path, encoding: str) -> Any:
+    rdata = import_module("rdata")
+    stored = (
+        [rdata.read_rds(file)] if file.suffix.lower() == ".rds" else rdata.read_rda(file).values()
+    )
+    [frame] = (part for part in stored if isinstance(part, pd.DataFrame))
+    return frame
+
+
+def _weka(file: Path, encoding: str) -> Any:
+    with file.open(encoding=encoding) as lines:
+        frame: Any = pd.DataFrame(import_module("scipy.io.arff").loadarff(lines)[0])
+    nominal = (name for name in frame if frame[name].dtype == object)
+    labels = {name: frame[name].str.decode("ascii") for name in nominal}
+    return frame.assign(**{n: c.where(c != "?").astype("category") for n, c in labels.items()})
+
+
+_READERS: dict[str, tuple[str, Callable[[Path, str], Any]]] = {
+    **dict.fromkeys((".rds", ".rda", ".rdata"), ("R", _r)),
+    ".dta": ("Stata", lambda file, _: pd.read_stata(file)),
+    ".sas7bdat": ("SAS", lambda file, encoding: pd.read_sas(file, encoding=encoding)),
+    # pandas reads a transport file's 0 as 5e-79.
+    ".xpt": ("SAS transport", lambda file, _: import_module("pyreadstat").read_xport(file)[0]),
+    ".sav": ("SPSS", lambda file, _: pd.read_spss(file)),
+    ".arff": ("Weka", _weka),
+    ".feather": ("Feather", lambda file, _: pd.read_feather(file)),
+}
+_NOT_READ = {
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),
+    **dict.fromkeys((".zip", ".7z", ".bz2", ".xz", ".zst", ".tar"), "an archive"),
+    **dict.fromkeys((".db", ".sqlite", ".duckdb", ".mdb", ".accdb"), "a database"),
+    **dict.fromkeys((".pkl", ".pickle"), "a Python pickle"),
+    ".mat": "MATLAB",
+    ".h5": "HDF5",
+    ".pdf": "PDF",
+    ".xml": "XML",
+    ".numbers": "Numbers",
+}
+
+
 @contextmanager
 def open_table(
-    path: StrPath, dialect: Dialect, names: Collection[str], columns: Sequence[str] | None
+    path: StrPath, dialect: Dialect, names: Collection[str], metadata: StrPath | Metadata | None
 ) -> Iterator[Source]:
     """Open a local file. Whatever is wrong with it becomes a ValueError that names it."""
+    toolkit = metadata and (metadata if isinstance(metadata, Metadata) else read_metadata(metadata))
+    columns = toolkit.columns if toolkit else None
     file, cannot = Path(path).absolute(), f"Cannot read {str(path)!r}"
     try:
         if not file.is_file():
             raise ValueError("there is no such file. Give the path of one local file.")
-        if (suffix := file.suffix.lower()) in NOT_READ:
-            raise ValueError(f"it is {NOT_READ[suffix]}. Save the table as CSV or Parquet.")
-        if suffix in (".parquet", ".pq", *READERS):
+        if (suffix := file.suffix.lower()) in _NOT_READ:
+            raise ValueError(f"it is {_NOT_READ[suffix]}. Save the table as CSV or Parquet.")
+        if suffix in (".parquet", ".pq", *_READERS):
             from fairbound.data.tables.typed import open_typed
 
-            table = read_frame(file, dialect.encoding) if suffix in READERS else file
+            table = _read_frame(file, dialect.encoding) if suffix in _READERS else file
             with open_typed(table, dialect) as source:
                 yield source
         elif suffix in WORKBOOKS:
@@ -54,3 +100,19 @@ def open_table(
         raise Code.UNREADABLE_FILE(message) from None
     except (ValueError, OSError, EOFError, zlib.error, csv.Error) as error:
         raise Code.UNREADABLE_FILE(f"{cannot}: {error}") from None
+
+
+def _read_frame(file: Path, encoding: str) -> pd.DataFrame:
+    """The one table in a file whose ending is among `_READERS`. Labelled values are categories."""
+    name, read = _READERS[file.suffix.lower()]
+    try:
+        frame = read(file, encoding)
+    except ImportError:
+        fix = "Run: pip install 'fairbound[formats]'. Or save it as CSV."
+        raise ValueError(f"reading {name} files takes a further library. {fix}") from None
+    except Exception as error:  # Each library has errors of its own.
+        problem = f"it was not read as one table of {name} ({error!r:.200})"
+        raise ValueError(f"{problem}. Save the table as CSV or Parquet.") from None
+    for labelled in frame.select_dtypes("category"):
+        frame[labelled] = frame[labelled].cat.rename_categories(str)
+    return pd.DataFrame(frame.rename(columns=str))

@@ -1,7 +1,5 @@
 """Reading a table's rows, or counting them."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from fairbound.data.tables.metadata import Metadata, read_metadata
+from fairbound.data.tables.metadata import Metadata
 from fairbound.data.tables.opening import open_table
 from fairbound.data.tables.sources import Source
 from fairbound.data.values.columns import Field, as_serials, each_column
@@ -105,12 +103,12 @@ def read_cases(
     found = {} if fields is None else fields
     known = found | dict.fromkeys(text, Field("category"))
     needed = dict.fromkeys([*labels, *amounts, *unused, *names, *verbatim, *known, *(only or ())])
-    with open_table(path, dialect, [*needed, *drop], _columns(metadata)) as source:
+    with open_table(path, dialect, [*needed, *drop], metadata) as source:
         places = _places(source, needed, others=only is None, drop=drop)
         categories = _places(source, dialect.categories).values()
         _load(source, places)
 
-        def read(name: str) -> tuple[pd.Series[Any], Any]:
+        def read(name: str) -> tuple["pd.Series[Any]", Any]:
             if name in verbatim:
                 return source.verbatim(places[name]), None
             i, text = places[name], Field("category")
@@ -128,10 +126,13 @@ def read_cases(
             return column, source.filled(i, role) if name in complete else role
 
         both = each_column(places, read, lambda name, value: source.locate(places[name], value))
+    # A column without a name is left out if it is empty, or holds row numbers.
     features = {
         name: column
         for name, (column, _) in both.items()
-        if source.header[places[name]] or name in needed or not _is_padding(column)
+        if source.header[places[name]]
+        or name in needed
+        or not (column.isna().all() or (column.dtype.kind == "i" and column.is_unique))
     }
     for name in (name for name in found if name not in known and name not in unused):
         if words := [word for word, value in found[name].words.items() if value is None]:
@@ -155,10 +156,10 @@ def count_rows(
 
     Columns are read as written, but for `amounts`. A `complete` one may have no missing value.
     """
-    with open_table(path, dialect, columns, _columns(metadata)) as source:
+    with open_table(path, dialect, columns, metadata) as source:
         counts = _load(source, places := _places(source, columns), counted=True)
 
-        def read(name: str) -> pd.Series[Any]:
+        def read(name: str) -> "pd.Series[Any]":
             i = places[name]
             column = as_serials(source.feature(i)[0]) if name in amounts else source.verbatim(i)
             return (source.filled(i, column) if name in complete else column).rename(name)
@@ -175,12 +176,6 @@ def _load(source: Source, places: dict[str, int], *, counted: bool = False) -> A
     if not len(counts := source.load([*places.values()], counted=counted)):
         raise ValueError("it has no rows of data.")
     return counts
-
-
-def _columns(metadata: StrPath | Metadata | None) -> tuple[str, ...] | None:
-    if metadata is None:
-        return None
-    return (metadata if isinstance(metadata, Metadata) else read_metadata(metadata)).columns
 
 
 def _places(
@@ -210,8 +205,3 @@ def _places(
     if others:
         places |= {name: place(name) for i, name in enumerate(titles) if i not in taken}
     return dict(sorted(places.items(), key=lambda item: item[1]))
-
-
-def _is_padding(column: pd.Series[Any]) -> bool:
-    """Tell whether a column without a name is empty, or holds row numbers."""
-    return bool(column.isna().all() or (column.dtype.kind == "i" and column.is_unique))

@@ -1,7 +1,5 @@
 """An open table, and how its cells become labels or features."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
@@ -43,7 +41,7 @@ class Source(ABC):
     def locate(self, i: int, value: str) -> str:
         """Say where a value first stands."""
 
-    def stored(self, i: int) -> pd.Series[Any] | None:
+    def stored(self, i: int) -> "pd.Series[Any] | None":
         """A column that the file stores as numbers."""
         return None
 
@@ -51,13 +49,13 @@ class Source(ABC):
         self.load(places, counted=True)
         return all(np.array_equal(self.text(i), self.text(places[0])) for i in places)
 
-    def verbatim(self, i: int) -> pd.Series[Any]:
+    def verbatim(self, i: int) -> "pd.Series[Any]":
         """Labels or groups."""
         if (numbers := self.stored(i)) is None:
             return columns.as_written(TextColumn.of(self.text(i)).without(self._markers))
         return unmarked(numbers, self.dialect.missing)
 
-    def feature(self, i: int, field: Field | None = None) -> tuple[pd.Series[Any], Field]:
+    def feature(self, i: int, field: Field | None = None) -> tuple["pd.Series[Any]", Field]:
         """Numbers, dates or categories: as the `field` says, or else as the values show."""
         if field is None or field.kind == "other":
             field = Field("category") if i in self.declared else None
@@ -75,14 +73,14 @@ class Source(ABC):
         cells = TextColumn.of(text).without(self._markers)
         return columns.read_as(field, cells, self.notation, self.dialect)
 
-    def filled(self, i: int, column: pd.Series[Any]) -> pd.Series[Any]:
+    def filled(self, i: int, column: "pd.Series[Any]") -> "pd.Series[Any]":
         """Refuse a missing value in `column`, which came from place `i`."""
         if column.hasnans:
             fix = "is a missing value, and every row needs one here. Fill in or remove such rows."
             raise BadValue(tidy(self.text(i)[column.isna().argmax()]), fix)
         return column
 
-    def _plain(self, cells: list[str]) -> tuple[pd.Series[Any], Field] | None:
+    def _plain(self, cells: list[str]) -> tuple["pd.Series[Any]", Field] | None:
         """Numbers as programs write them, which Python reads many times faster than others."""
         notation, text, missing = self.notation, "\n".join(cells), MISSING | self._markers
         doubted = "." in text and (notation.usual == "," or not notation.trust_points)

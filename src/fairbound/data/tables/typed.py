@@ -1,7 +1,5 @@
 """A table whose columns have types: Parquet, or a frame. Its column names never enter SQL."""
 
-from __future__ import annotations
-
 import glob
 import json
 import re
@@ -81,7 +79,7 @@ class _TypedSource(Source):
         fetched = self._fetched if ready else self._select(self._as_text(i)).fetchnumpy()
         return np.asarray(fetched[f"t{i}"])
 
-    def stored(self, i: int) -> pd.Series[Any] | None:
+    def stored(self, i: int) -> "pd.Series[Any] | None":
         if f"c{i}" in self._fetched:
             return pd.Series(np.asarray(self._fetched[f"c{i}"]))
         return self._select(f"c{i}").df()[f"c{i}"] if self._is_number(i) else None

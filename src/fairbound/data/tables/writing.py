@@ -1,7 +1,5 @@
 """Writing results without losing a file."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

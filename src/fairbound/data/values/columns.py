@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from msgspec import Struct
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
+from fairbound.core.types import Array
 from fairbound.data.frames import factorize
 from fairbound.data.values import numbers as parsing
 from fairbound.data.values.dialect import Dialect
@@ -59,11 +59,10 @@ class TextColumn:
     """A column as its distinct values, so that each is looked at once."""
 
     values: list[str]
-    codes: NDArray[np.intp]
-    """For each row its place in `values`, or -1 if it is missing."""
+    codes: Array  # For each row its place in `values`, or -1 if it is missing.
 
     @classmethod
-    def of(cls, column: NDArray[Any]) -> TextColumn:
+    def of(cls, column: Array) -> TextColumn:
         codes, values = pd.factorize(column)
         tidied = [tidy(value) for value in values]
         if "'" in "".join(tidied) and not FORMAT_1.get():  # Undo what keeps formulas from running.
@@ -95,7 +94,7 @@ class TextColumn:
         array = pd.Series(distinct, dtype=dtype).array
         return pd.Series(array.take(self.codes, allow_fill=True))
 
-    def dominated_by(self, chosen: NDArray[np.bool_]) -> bool:
+    def dominated_by(self, chosen: Array) -> bool:
         """Tell whether the chosen values are most of the values, or fill half the rows."""
         return bool(chosen.mean() > 0.5 or chosen[self.codes[self.codes >= 0]].mean() >= 0.5)
 
@@ -136,7 +135,7 @@ def _infer(cells: TextColumn, notation: Notation) -> Field:
     return Field("category")
 
 
-def _numbers_or_bands(cells: TextColumn, numeric: NDArray[np.bool_]) -> Field:
+def _numbers_or_bands(cells: TextColumn, numeric: Array) -> Field:
     """Text that several rows hold is meant: a word, or a band. Any other is taken for a slip."""
     sizes = np.bincount(cells.codes + 1, minlength=len(cells.values) + 1)[1:]
     others = [(cells.values[i], sizes[i]) for i in np.flatnonzero(~numeric)[:_MOST_BANDS]]
@@ -187,7 +186,7 @@ def read_as(
     return column, replace(field, unit=unit, decimal=decimal)
 
 
-def _check_same_unit(field: Field, unit: str, numbers: NDArray[Any], values: list[str]) -> None:
+def _check_same_unit(field: Field, unit: str, numbers: Array, values: list[str]) -> None:
     """A currency's sign may come and go. So may a per cent sign, if 12% plainly became 0.12."""
     sizes = np.abs(numbers[np.abs(numbers) > 0])
     if not len(sizes) or ("" in (unit, field.unit) and "%" not in (unit, field.unit)):

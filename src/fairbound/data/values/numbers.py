@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from fairbound.core.types import Array, Floats
 
@@ -33,24 +34,21 @@ _DATE = re.compile(
 EPOCH = np.datetime64("1899-12-30", "us")  # Day 0 in spreadsheets.
 
 
+@dataclass(eq=False)
 class BadValue(ValueError):
     """A value that spoils its column, for a caller that knows where it stands to report."""
 
-    def __init__(self, value: str, problem: str) -> None:
-        super().__init__(value, problem)
-        self.value, self.problem = value, problem
+    value: str
+    problem: str
 
 
 @dataclass(frozen=True)
 class Notation:
     """What a file as a whole says about its decimal mark."""
 
-    marks: str = ".,"
-    """The marks that a column may use."""
-    usual: str | None = None
-    """The mark that other numbers in the file leave no doubt of."""
-    trust_points: bool = True
-    """Whether 1.234 is a little over one where nothing else tells."""
+    marks: str = ".,"  # Those that a column may use.
+    usual: str | None = None  # The one that other numbers in the file leave no doubt of.
+    trust_points: bool = True  # Whether 1.234 is a little over one where nothing else tells.
 
     @classmethod
     def of(cls, decimal: str | None) -> "Notation":
@@ -100,11 +98,9 @@ def to_numbers(
         differs = np.flatnonzero(np.abs(readings["."] - readings[","]) > 0).tolist()
         for value in (values[i] for i in differs):
             if "," in value or likely or not notation.trust_points:
-                raise BadValue(
-                    value,
-                    f"could be {to_number(value, '.'):g} or {to_number(value, ','):g}. "
-                    "Set `decimal` to '.' or ',', whichever is the file's decimal mark.",
-                )
+                either = f"{to_number(value, '.'):g} or {to_number(value, ','):g}"
+                fix = "Set `decimal` to '.' or ',', whichever is the file's decimal mark."
+                raise BadValue(value, f"could be {either}. {fix}")
     shown = "," in text or ("." in text and (best == "," or not notation.trust_points))
     return readings[best], best if shown else None
 
@@ -135,7 +131,9 @@ def to_dates(
     A format that is `given`, or else was `learnt` for the column, says whether the day comes first.
     """
     known = given or learnt or ""
-    formats = ["ISO8601"] if re.match(r"\d{4}[-/.]", values[0]) else _guess_formats(values[0])
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        guesses = {guess_datetime_format(values[0], dayfirst=first) for first in (True, False)}
+    formats = ["ISO8601"] if re.match(r"\d{4}[-/.]", values[0]) else sorted(filter(None, guesses))
     if known and not np.isnat(_dates(values[:1], known)[0]):
         formats = [known]
     elif _order(known) and any(map(_order, formats)):
@@ -157,14 +155,6 @@ def _order(date_format: str) -> str:
     """Which of day and month a format starts with, where both are numbers."""
     found = re.match(r"%([dm]).%[dm]", date_format)
     return found[1] if found else ""
-
-
-def _guess_formats(date: str) -> list[str]:
-    from pandas.tseries.api import guess_datetime_format
-
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        guesses = {guess_datetime_format(date, dayfirst=first) for first in (True, False)}
-    return sorted(guess for guess in guesses if guess)
 
 
 def _dates(values: Sequence[str], date_format: str) -> Array:

@@ -23,8 +23,7 @@ from fairbound.search.chance import LIKELY, resampled_chance
 from fairbound.search.diagnosis import set_words
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
 from fairbound.search.forecast.results import Forecast, LimitForecast, Scenario
-from fairbound.search.forecast.search import search_limits, search_rows
-from fairbound.search.forecast.tried import Tried
+from fairbound.search.forecast.search import Tried, search_limits, search_rows
 from fairbound.search.interface import Family, Goal, Proposal
 from fairbound.search.performance import CLEARLY
 from fairbound.tasks.sample import Sample
