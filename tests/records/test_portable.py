@@ -20,6 +20,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 
 from fairbound import KKT, SeldonianClassifier, SeldonianRegressor, load, named_model, save, verify
+from fairbound.cli import main
 from fairbound.models.portable import converting
 from fairbound.models.portable.model import Portable
 
@@ -373,3 +374,29 @@ def test_a_light_model_explains_and_cannot_be_saved(path):
     pd.testing.assert_frame_equal(load(path).inspect().scorecard, model.inspect().scorecard)
     with refused("bad-setting", "model"):
         save(load(path, light=True), path)
+
+
+@pytest.mark.parametrize("name", ["boosted", "lightgbm"])
+def test_the_exported_file_decides_adult_as_the_command_line_does(name, shared, tmp_path):
+    if name == "lightgbm":
+        pytest.importorskip(name)
+    model, rule, out = (str(tmp_path / file) for file in ("a.model", "a.onnx", "a.csv"))
+    train, test = (str(shared / "data" / f"adult.{part}") for part in ("data", "test"))
+    settings = ["--set", "n_jobs=1", "--set", "n_estimators=30"] * (name == "lightgbm")
+    question = "--target", "outcome", "--constraint", "demographic_parity(sex) <= 0.1"
+    assert main(["fit", train, *question, "--model", name, *settings, "--out", model]) == 0
+    assert main(["predict", model, test, "--out", out]) == 0
+    assert main(["export", model, "--out", rule]) == 0
+    assert main(["export", model, "--out", model]) == 2
+    table = pd.read_csv(test).rename(columns=str.strip)  # Its text keeps its spaces, and "?".
+    session = onnxruntime.InferenceSession(rule)
+    kinds = {i.name: object if "string" in i.type else float for i in session.get_inputs()}
+    found = session.run(["prediction"], {n: table[n].to_numpy(kind) for n, kind in kinds.items()})
+    assert found[0].tolist() == pd.read_csv(out).prediction.tolist()
+    assert len(set(found[0])) == 2
+
+
+def test_a_missing_library_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    with refused("not-available", "model", "fairbound[lightgbm]"):
+        named_model("lightgbm")

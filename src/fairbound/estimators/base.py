@@ -1,8 +1,8 @@
 """What the classifier and the regressor share: search, test, and keep what passed."""
 
 import warnings
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -19,6 +19,7 @@ from fairbound.data.dataset import CHECK, Dataset
 from fairbound.errors import Code
 from fairbound.estimators.alternatives import compare
 from fairbound.estimators.fitted import Fitted
+from fairbound.language.measures import Measure
 from fairbound.models.boosters import with_interface
 from fairbound.models.guards import (
     check_estimator,
@@ -72,10 +73,22 @@ class Inspection(NamedTuple):
     cutoff: float | None
 
 
+@dataclass(repr=False, eq=False)
 class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """The steps of a Seldonian algorithm. Subclasses say what the task is."""
 
     _task: ClassVar[type[Task]]
+
+    estimator: Any = None
+    constraints: str | Iterable[str] | None = None
+    _: KW_ONLY
+    delta: float | Sequence[float] = Spec.delta
+    safety_fraction: float | str = Spec.safety_fraction
+    inequality: str = Spec.inequality
+    group_blind: bool = Spec.group_blind
+    drop: Any = Spec.drop
+    allow: Any = Spec.allow
+    random_state: int | None = Spec.random_state
 
     def fit(
         self,
@@ -292,6 +305,16 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
             inner = get_tags(self._inner()).input_tags
             tags.input_tags.allow_nan, tags.input_tags.sparse = inner.allow_nan, inner.sparse
         return tags
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class Supervised(SeldonianEstimator):
+    """Adds the settings that the classifier and the regressor share, and a policy lacks."""
+
+    optimizer: Any = Spec.optimizer
+    strategy: str = Spec.strategy
+    safety_test: str = Spec.safety_test
+    measures: Mapping[str, Measure] | None = None
 
 
 def _why_not(certificate: Certificate) -> str:

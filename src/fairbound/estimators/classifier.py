@@ -1,18 +1,18 @@
 """Classification with a guarantee."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import ClassifierMixin
 
-from fairbound.estimators.base import SeldonianEstimator
+from fairbound.estimators.base import Supervised
 from fairbound.estimators.fitted import FittedClassifier
-from fairbound.language.measures import Measure
 from fairbound.tasks.classification import Classification
 from fairbound.tasks.spec import Spec
 
 
-class SeldonianClassifier(FittedClassifier, ClassifierMixin, SeldonianEstimator):  # type: ignore[misc]
+@dataclass(repr=False, eq=False, kw_only=True)
+class SeldonianClassifier(FittedClassifier, ClassifierMixin, Supervised):  # type: ignore[misc]
     """A classifier that is returned only if it is certified to meet its constraints.
 
     If the rows are independent draws from the population, the chance that `fit` returns a model
@@ -83,39 +83,6 @@ class SeldonianClassifier(FittedClassifier, ClassifierMixin, SeldonianEstimator)
 
     _task = Classification
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        constraints: str | Iterable[str] | None = None,
-        *,
-        delta: float | Sequence[float] = Spec.delta,
-        randomized: bool = Spec.randomized,
-        minimize: str = Classification.objective,
-        pos_label: Any = None,
-        safety_fraction: float | str = Spec.safety_fraction,
-        inequality: str = Spec.inequality,
-        optimizer: Any = Spec.optimizer,
-        strategy: str = Spec.strategy,
-        safety_test: str = Spec.safety_test,
-        group_blind: bool = Spec.group_blind,
-        drop: Any = Spec.drop,
-        allow: Any = Spec.allow,
-        measures: Mapping[str, Measure] | None = None,
-        random_state: int | None = Spec.random_state,
-    ) -> None:
-        self.estimator = estimator
-        self.constraints = constraints
-        self.delta = delta
-        self.randomized = randomized
-        self.minimize = minimize
-        self.pos_label = pos_label
-        self.safety_fraction = safety_fraction
-        self.inequality = inequality
-        self.optimizer = optimizer
-        self.strategy = strategy
-        self.safety_test = safety_test
-        self.group_blind = group_blind
-        self.drop = drop
-        self.allow = allow
-        self.measures = measures
-        self.random_state = random_state
+    randomized: bool = Spec.randomized
+    minimize: str = Classification.objective
+    pos_label: Any = None

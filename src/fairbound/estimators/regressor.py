@@ -1,19 +1,17 @@
 """Regression with a guarantee."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from dataclasses import dataclass
 
 from sklearn.base import RegressorMixin
 
 from fairbound.core.types import Limits
-from fairbound.estimators.base import SeldonianEstimator
+from fairbound.estimators.base import Supervised
 from fairbound.estimators.fitted import FittedRegressor
-from fairbound.language.measures import Measure
 from fairbound.tasks.regression import Regression
-from fairbound.tasks.spec import Spec
 
 
-class SeldonianRegressor(FittedRegressor, RegressorMixin, SeldonianEstimator):  # type: ignore[misc]
+@dataclass(repr=False, eq=False, kw_only=True)
+class SeldonianRegressor(FittedRegressor, RegressorMixin, Supervised):  # type: ignore[misc]
     """A regressor that is returned only if it is certified to meet its constraints.
 
     The promise, the attributes and the other parameters are those of `SeldonianClassifier`.
@@ -47,37 +45,5 @@ class SeldonianRegressor(FittedRegressor, RegressorMixin, SeldonianEstimator):  
 
     _task = Regression
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        constraints: str | Iterable[str] | None = None,
-        *,
-        y_range: Limits | None = None,
-        delta: float | Sequence[float] = Spec.delta,
-        minimize: str = Regression.objective,
-        safety_fraction: float | str = Spec.safety_fraction,
-        inequality: str = Spec.inequality,
-        optimizer: str = Spec.optimizer,
-        strategy: str = Spec.strategy,
-        safety_test: str = Spec.safety_test,
-        group_blind: bool = Spec.group_blind,
-        drop: Any = Spec.drop,
-        allow: Any = Spec.allow,
-        measures: Mapping[str, Measure] | None = None,
-        random_state: int | None = Spec.random_state,
-    ) -> None:
-        self.estimator = estimator
-        self.constraints = constraints
-        self.y_range = y_range
-        self.delta = delta
-        self.minimize = minimize
-        self.safety_fraction = safety_fraction
-        self.inequality = inequality
-        self.optimizer = optimizer
-        self.strategy = strategy
-        self.safety_test = safety_test
-        self.group_blind = group_blind
-        self.drop = drop
-        self.allow = allow
-        self.measures = measures
-        self.random_state = random_state
+    y_range: Limits | None = None
+    minimize: str = Regression.objective

@@ -109,7 +109,7 @@ def _read_columns(table: Table, names: Sequence[str], schema: Schema | None) -> 
     table.op("Concat", *parts, axis=0, name=CELLS)
 
 
-def _look_up(column: Value, codes: Mapping[Any, int], kind: type) -> Value:
+def _look_up(column: Value, codes: Mapping[Any, int], kind: Any) -> Value:
     keys, values = np.array(list(codes), kind), np.array(list(codes.values()), float)
     rest = np.array([UNSEEN], float)
     return column.op("LabelEncoder", keys_tensor=keys, values_tensor=values, default_tensor=rest)

@@ -5,6 +5,7 @@ are the logging policy's chances; by kind of reward, the returns if that policy 
 if the best one does, unless there is no next step; and whether the case is in each group.
 """
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array
+from fairbound.language.groups import as_number
 
 
 def states_of(X: Any) -> tuple[Array, list[str]]:
@@ -22,11 +24,16 @@ def states_of(X: Any) -> tuple[Array, list[str]]:
     table = pd.DataFrame(X)
     codes = table.groupby(list(table), sort=False, dropna=False, observed=True).ngroup().to_numpy()
     rows = table.iloc[np.unique(codes, return_index=True)[1]].astype(object).to_numpy().tolist()
-    return codes, [repr([_spelled(cell) for cell in row]) for row in rows]
+    # Rows that are spelled alike are one state, so that a row's state depends on no other row.
+    merged, names = pd.factorize(pd.Series([repr(list(map(_spelled, row))) for row in rows]))
+    return merged[codes], names.tolist()
 
 
-def _spelled(cell: Any) -> Any:
-    return None if pd.isna(cell) else float(cell) if isinstance(cell, int | float) else str(cell)
+def _spelled(cell: Any) -> str | None:
+    """The same for a number in any precision, and as text."""
+    if np.isnan(number := as_number(cell) + 0.0):
+        return None if pd.isna(cell) else str(cell)
+    return f"{number:.0f}" if number.is_integer() else f"{number:.7g}"
 
 
 @dataclass(frozen=True)
@@ -38,7 +45,11 @@ class StateReader:
 
     def read(self, X: Any) -> Array:
         codes, names = states_of(X)
-        return np.asarray(self.table[pd.Index(self.states).get_indexer(pd.Index(names))[codes]])
+        places = pd.Index(self.states).get_indexer(pd.Index(names))[codes]
+        if 2 * (unknown := np.count_nonzero(places < 0)) > len(places):
+            message = f"The log lacked the states of {unknown:,} of these {len(places):,} rows."
+            warnings.warn(f"{message} Check that they are written as they were.", stacklevel=2)
+        return np.asarray(self.table[places])
 
 
 @dataclass(frozen=True)

@@ -124,6 +124,8 @@ def _by_columns(step: Any, features: list[Feature]) -> Iterator[Feature]:
     for name, part, columns in step.transformers_:
         outputs = step.output_indices_[name]
         if width := outputs.stop - outputs.start:
+            # Reading scikit-learn 1.6's list of the remaining columns would warn.
+            columns = columns.data if stock_name(columns) == "_RemainderColsList" else columns
             keys = [columns.start, columns.stop] if isinstance(columns, slice) else columns
             named = any(isinstance(key, str) for key in np.atleast_1d(np.asarray(keys, object)))
             picked = np.atleast_1d((positions.loc if named else positions.iloc)[columns])

@@ -17,6 +17,7 @@ from fairbound.models.wrapping import is_a, library_of, stock_name, transform, u
 Reader = TypeVar("Reader")
 
 _COMPARED_ROWS = 1000
+_MOST_DENSE = 200  # Columns of a sparse reading that may be spelled out for every row.
 _TOLERANCE = 2e-4  # Of the largest output. XGBoost adds up in single precision.
 _NUDGE = 1e-12  # More than the rounding of a scaler, and less than any gap between two values.
 
@@ -43,10 +44,13 @@ def portable(reader: Reader, X: Any) -> Reader:
         after, before = new.read(X), own.read(X)
     except Exception:  # Other libraries' state can be anything, and the original still works.
         return reader
-    before = before.toarray() if sparse.issparse(before) else before
+    if sparse.issparse(before):
+        if before.shape[1] > _MOST_DENSE:
+            return reader
+        before = before.toarray()
     tolerance = _TOLERANCE * np.abs(before).max(axis=0) * (before.dtype.kind == "f")
     same = before.shape == after.shape and (np.abs(after - before) <= tolerance).all()
-    return new if same else reader  # type: ignore[no-any-return]
+    return new if same else reader
 
 
 def convert(estimator: Any, names: Sequence[str], X: Any = None) -> Portable:
@@ -58,19 +62,19 @@ def convert(estimator: Any, names: Sequence[str], X: Any = None) -> Portable:
         raise ValueError("one of its steps is not known")
     allowed = {f.name: f.allowed for f in features if f.allowed is not None}
     features = [replace(feature, allowed=None) for feature in features]
-    categories, trees = found.pop("categories", {}), found.get("trees")
+    categories = found.pop("categories", {})
     if library_of(model):
         given = final.features(X) if model is not final else transform(estimator, X[:2])[1]
         if library_of(model) == "lightgbm":  # It lists categories for the columns of that type.
             coded = np.flatnonzero(pd.DataFrame(given).dtypes == "category") if categories else ()
-            categories = dict(zip(coded, categories, strict=True))
+            categories = dict(zip(coded, categories or (), strict=True))
         elif sparse.issparse(given):  # To XGBoost, what a sparse matrix leaves out is missing.
-            trees = replace(trees, missing=0.0)
+            found["trees"] = replace(found["trees"], missing=0.0)
     codes = list(features)
     for index, known in categories.items():
         places = {value: place for place, value in enumerate(known) if not pd.isna(value)}
         codes[index] = features[index].coded(places, np.nan)
-    if trees:
+    if trees := found.get("trees"):
         found["trees"] = _nudged(trees, codes, -1 if library_of(model) == "xgboost" else 1)
     if found.get("basis") and categories:
         found["basis"] = _by_code(found["basis"], categories)

@@ -25,8 +25,6 @@ _OPERATORS = {
     np.matmul: "MatMul",
     np.exp: "Exp",
     np.log: "Log",
-    np.maximum: "Max",
-    np.minimum: "Min",
     np.isnan: "IsNaN",
     np.greater: "Greater",
     np.greater_equal: "GreaterOrEqual",
@@ -60,8 +58,8 @@ class Value(NDArrayOperatorsMixin):
     def argmax(self) -> Value:
         return self.op("ArgMax", keepdims=0)
 
-    def clip(self, low: Any, high: Any) -> Any:
-        return np.minimum(np.maximum(self, low), high)
+    def clip(self, low: Any, high: Any) -> Value:
+        return self.op("Max", np.asarray(low, float)).op("Min", np.asarray(high, float))
 
     def astype(self, kind: str) -> Value:
         return self.op("Cast", to=_TYPES[kind])

@@ -12,22 +12,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fairbound.core.types import Array
+from fairbound.errors import Code
 from fairbound.models.portable.trees import Trees
 from fairbound.models.wrapping import is_a, is_linear, library_of
 
 _FORESTS = ("BaseDecisionTree", "BaseForest", "BaseBagging")
-_LOGARITHMIC = ("poisson", "gamma", "tweedie")
+# By a part of an objective's name.
+_LINKS = {"multiclassova": "each"} | dict.fromkeys(("binary", "multi", "cross_entropy"), "logit")
+_LINKS |= dict.fromkeys(("poisson", "gamma", "tweedie"), "exp")
 
 
 class _Tree(NamedTuple):
-    """One tree, in the terms of `Trees`. `sets` has the categories that go left, by node."""
+    """One tree. `nodes` has the first six arrays of `Trees`, and `sets` has its sets by node."""
 
-    feature: Array
-    threshold: Array
-    missing_go_to_left: Array
-    children_left: Array
-    children_right: Array
-    value: Array
+    nodes: Sequence[Any]
     output: int = 0
     sets: Mapping[int, Any] = {}
     root: int = 0
@@ -49,30 +47,29 @@ def read_model(model: Any) -> dict[str, Any]:
 
 
 def _link(model: Any, objective: Any = "") -> str:
-    if hasattr(model, "classes_"):
-        return "logit"
-    return "exp" if any(name in str(objective).lower() for name in _LOGARITHMIC) else "identity"
+    """The link of one of scikit-learn's classifiers, or else of the objective."""
+    named = (link for name, link in _LINKS.items() if name in str(objective).lower())
+    return "logit" if hasattr(model, "classes_") else next(named, "identity")
 
 
 def _joined(trees: Sequence[_Tree], **more: Any) -> Trees:
-    sizes = [len(tree.feature) for tree in trees]
-    starts, members = np.cumsum([0, *sizes[:-1]]), [np.empty(0)]
-    feature, threshold, missing, left, right, value = (
-        np.concatenate([tree[index] for tree in trees]) for index in range(6)
-    )
-    threshold, offsets = threshold.astype(float), np.repeat(starts, sizes)
+    sizes, members = [len(tree.nodes[0]) for tree in trees], list[float]()
+    columns = zip(*(tree.nodes for tree in trees), strict=True)
+    feature, threshold, missing, left, right, value = map(np.concatenate, columns)
+    starts, threshold = np.cumsum([0, *sizes[:-1]]), threshold.astype(float)
     for start, tree in zip(starts, trees, strict=True):
         for node, among in sorted(tree.sets.items()):
             threshold[start + node] = np.nan
-            members += [among if len(among) else [-1], [np.nan]]  # ONNX takes no empty set.
-    children = (np.where(left < 0, -1, side + offsets).astype(np.int32) for side in (left, right))
-    arrays = feature.astype(np.int32), threshold, missing.astype(bool), *children
+            members += [*(among if len(among) else [-1]), np.nan]  # ONNX takes no empty set.
+    children = np.stack([left, right]) + np.repeat(starts, sizes)
+    left, right = np.where(left < 0, -1, children).astype(np.int32)
     value = np.where(left[:, None] < 0, value.reshape(len(value), -1), 0.0)
+    nodes = feature.astype(np.int32), threshold, missing.astype(bool), left, right, value
     roots, outputs = starts + [tree.root for tree in trees], np.array([t.output for t in trees])
-    return Trees(*arrays, value, np.concatenate(members), starts, roots, outputs, **more)
+    return Trees(*nodes, np.array(members, float), starts, roots, outputs, **more)
 
 
-def _rounding_to_at_most(threshold: Array) -> Array:
+def _rounding_to_at_most(threshold: Array) -> Any:
     """The greatest double that is at most the threshold once it is rounded to single precision."""
     with np.errstate(over="ignore"):
         last = threshold.astype(np.float32)
@@ -89,7 +86,7 @@ def _linear(model: Any) -> dict[str, Any]:
     if not is_linear(model) or is_a(model, "RANSACRegressor"):
         raise ValueError(f"{type(model).__name__} is not a tree, an ensemble or a linear model")
     weights = np.atleast_2d(np.asarray(model.coef_, float))
-    link = _link(model, type(model).__name__)
+    link = _link(model, type(model).__name__.replace("Multi", ""))
     if is_a(model, "TweedieRegressor") and model.link != "log":
         link = "exp" if model.link == "auto" and model.power > 0 else "identity"
     if (loss := getattr(model, "loss", None)) == "modified_huber":
@@ -109,7 +106,7 @@ def _tree(member: Any, value: Array, output: int = 0, columns: Any = None) -> _T
     nodes = member.tree_
     feature = nodes.feature if columns is None else columns[nodes.feature.clip(0)]
     sides = nodes.missing_go_to_left, nodes.children_left, nodes.children_right
-    return _Tree(feature, _rounding_to_at_most(nodes.threshold), *sides, value, output)
+    return _Tree([feature, _rounding_to_at_most(nodes.threshold), *sides, value], output)
 
 
 def _forest(model: Any) -> dict[str, Any]:
@@ -150,7 +147,7 @@ def _histogram_boosting(model: Any) -> dict[str, Any]:
         sets = {node: _bits(bitsets[nodes["bitset_idx"][node]]) for node in by_set.tolist()}
         tests = order[nodes["feature_idx"]], nodes["num_threshold"], nodes["missing_go_to_left"]
         children = (np.where(leaf, -1, nodes[side].astype(int)) for side in ("left", "right"))
-        trees.append(_Tree(*tests, *children, nodes["value"], output, sets))
+        trees.append(_Tree([*tests, *children, nodes["value"]], output, sets))
     link, constant = _link(model, model.loss), np.ravel(model._baseline_prediction)
     return {"link": link, "constant": constant, "trees": _joined(trees), "categories": categories}
 
@@ -179,9 +176,8 @@ def _lightgbm(booster: Any) -> dict[str, Any]:
         kind, threshold = tree.get("decision_type", np.empty(0)).astype(int), tree.get("threshold")
         trees.append(_lightgbm_tree(tree, kind, threshold, share)._replace(output=index % count))
         missing = 0.0 if (kind >> 2 == 1).any() else missing
-    link = next((link for name, link in _OBJECTIVES if name in objective), "identity")
-    found = {"link": link, "constant": np.zeros(count), "trees": _joined(trees, missing=missing)}
-    return found | {"categories": booster.pandas_categorical or []}
+    found = {"constant": np.zeros(count), "trees": _joined(trees, missing=missing)}
+    return found | {"link": _link(None, objective), "categories": booster.pandas_categorical}
 
 
 def _lightgbm_tree(tree: dict[str, Array], kind: Array, threshold: Any, share: float) -> _Tree:
@@ -190,7 +186,7 @@ def _lightgbm_tree(tree: dict[str, Array], kind: Array, threshold: Any, share: f
     left, right = (tree.get(side, none).astype(int) for side in ("left_child", "right_child"))
     left, right = (np.where(side < 0, ~side, side + leaves) for side in (left, right))
     threshold, sets = none if threshold is None else threshold, {}
-    for node in np.flatnonzero(kind & 1):
+    for node in np.flatnonzero(kind & 1).tolist():
         start, stop = tree["cat_boundaries"][int(threshold[node]) :][:2].astype(int)
         sets[leaves + node] = _bits(tree["cat_threshold"][start:stop])
     # A split that saw no missing value reads one as 0. In a set of categories there is none.
@@ -198,7 +194,7 @@ def _lightgbm_tree(tree: dict[str, Array], kind: Array, threshold: Any, share: f
     splits = tree.get("split_feature", none), threshold, missing, left, right
     nodes = [np.concatenate([np.full(leaves, -1), part]) for part in splits]
     value = np.concatenate([share * tree["leaf_value"], np.zeros(len(kind))])
-    return _Tree(*nodes, value, 0, sets, leaves if len(kind) else 0)
+    return _Tree([*nodes, value], 0, sets, leaves if len(kind) else 0)
 
 
 def _xgboost(model: Any) -> dict[str, Any]:
@@ -209,7 +205,7 @@ def _xgboost(model: Any) -> dict[str, Any]:
     best = booster.attr("best_iteration") if booster is not model else None
     used = saved["iteration_indptr"][-1 if best is None else int(best) + 1]
     for output, tree in zip(saved["tree_info"], saved["trees"][:used], strict=False):
-        numbers, ends = np.float32(tree["split_conditions"]), tree["categories_segments"]
+        numbers, ends = np.array(tree["split_conditions"], "f4"), tree["categories_segments"]
         parts = (tree["categories"][a:b] for a, b in pairwise([*ends, None]))
         sets = dict(zip(tree["categories_nodes"], parts, strict=True))
         # It goes left below a threshold, and right in a set.
@@ -217,14 +213,10 @@ def _xgboost(model: Any) -> dict[str, Any]:
         swapped = np.isin(np.arange(len(numbers)), list(sets))
         children = np.array([tree["left_children"], tree["right_children"]])
         sides = swapped != tree["default_left"], *np.where(swapped, children[::-1], children)
-        trees.append(
-            _Tree(np.array(tree["split_indices"]), threshold, *sides, numbers, output, sets)
-        )
-    link = next(
-        (to for name, to in _OBJECTIVES if name in learner["objective"]["name"]), "identity"
-    )
+        trees.append(_Tree([tree["split_indices"], threshold, *sides, numbers], output, sets))
+    link = _link(None, objective := learner["objective"]["name"])
     base = np.array(learner["learner_model_param"]["base_score"].strip("[]").split(","), float)
-    if link == "exp" or "logistic" in learner["objective"]["name"]:
+    if link == "exp" or "logistic" in objective:
         base = np.log(base if link == "exp" else base / (1 - base))
     forest = _joined(trees, missing=float(getattr(model, "missing", np.nan)))
     constant = np.zeros(max(saved["tree_info"]) + 1) + base
@@ -237,12 +229,7 @@ def _xgboost_categories(encoded: Any) -> Iterator[tuple[int, list[Any]]]:
         if "offsets" not in column:
             yield index, column["values"]
         elif column["offsets"]:
-            text = bytes(np.array(column["values"]).astype(np.uint8)).decode("ascii")
+            if min(column["values"], default=0) < 0:
+                raise Code.BAD_ESTIMATOR("XGBoost garbles categories that are not in ASCII.")
+            text = bytes(column["values"]).decode()
             yield index, [text[start:stop] for start, stop in pairwise(column["offsets"])]
-
-
-_OBJECTIVES = (
-    ("multiclassova", "each"),
-    *((name, "logit") for name in ("binary", "multi", "cross_entropy")),
-    *((name, "exp") for name in _LOGARITHMIC),
-)

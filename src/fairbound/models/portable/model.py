@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array
-from fairbound.models.basis import BANDS, CATEGORIES, CURVE, Basis
+from fairbound.models.basis import CATEGORIES, CURVE, LINE, Basis
 from fairbound.models.portable.graph import Value
 from fairbound.models.portable.programs import FIRST, MISSING, Compiled, Slot, Table
 from fairbound.models.portable.trees import Trees
@@ -146,34 +146,22 @@ def encode(table: Table, features: Sequence[Feature], names: Sequence[str], *, f
 def points(
     table: Table, basis: Basis, tables: Array, features: Sequence[Feature], names: Sequence[str]
 ) -> Any:
-    """What `Basis.points` gives for these features, with a row for each table.
-
-    A column of numbers is a sum of ramps: each rises from `low` to `high`, and is 0 at `origin`.
-    """
+    """What `Basis.points` gives for these features, with a row for each table."""
     tables = tables.reshape(basis.size, -1)
     total: Any = np.zeros((tables.shape[1], 1))
-    coded, numbers, ramps, slopes, gaps = [], [], [], [], []
-    for feature, shape, levels, span in zip(
-        features, basis.shapes, basis.levels, basis.spans, strict=False
-    ):
-        entries = tables[span]
-        if tables.any() and not entries.any():
+    coded, numbers, ramps, slopes, gaps = (list[Any]() for _ in range(5))
+    columns = zip(features, basis.shapes, basis.levels, basis.spans, strict=True)
+    for feature, shape, levels, span in columns:
+        if tables.any() and not tables[span].any():
             continue
         if shape == CATEGORIES:
             places = {level: place for place, level in enumerate(levels, span.start)}
             coded.append(feature.coded(places, span.stop - 1))
             continue
-        low, high, origin, widths, steps = [-np.inf], [np.inf], levels[:1], levels[1:], entries[:1]
-        first = 0 * entries[0]
-        if shape.lower() in (CURVE, BANDS):
-            high = levels[1:] if shape.lower() == CURVE else levels
-            # A band starts with a ramp so short that no number lies on it.
-            below = np.where(np.equal(levels, 0), -1e-200, np.nextafter(levels, -np.inf))
-            low = origin = levels[:-1] if shape.lower() == CURVE else below
-            widths, steps, first = np.subtract(high, low), np.diff(entries[:-1], axis=0), entries[0]
-        ramps += [(len(numbers), *ends) for ends in zip(low, high, origin, strict=True)]
-        slopes += list(steps / np.reshape(widths, (-1, 1)))
-        gaps.append(([*origin, 0.0][0], *(entries[-1] - first)))
+        first, ends, steps = _ramps(shape.lower(), np.array(levels), tables[span][:-1])
+        ramps += [(len(numbers), *each) for each in zip(*ends, strict=True)]
+        slopes += list(steps)
+        gaps.append(([*ends[2], 0.0][0], *(tables[span][-1] - first)))
         numbers.append(replace(feature, date=True) if shape.isupper() else feature)
         total = total + first[:, None]
     if coded:
@@ -187,3 +175,17 @@ def points(
         risen = missing.op("Where", zeros[:, None], cells)[rows[:, 0]].clip(low, high) - origin
         total = total + np.transpose(slopes) @ risen
     return total
+
+
+def _ramps(shape: str, levels: Array, entries: Array) -> tuple[Array, tuple[Any, ...], Array]:
+    """A column's points as those of its lowest value, plus ramps with their slopes.
+
+    Each ramp rises from a low end to a high one, and is 0 at its origin.
+    """
+    if shape == LINE:
+        return 0 * entries[0], ([-np.inf], [np.inf], levels[:1]), entries / levels[1]
+    if shape == CURVE:
+        low, high = levels[:-1], levels[1:]
+    else:  # A band starts with a ramp so short that no number lies on it.
+        low, high = np.where(levels == 0, -1e-200, np.nextafter(levels, -np.inf)), levels
+    return entries[0], (low, high, low), np.diff(entries, axis=0) / (high - low)[:, None]

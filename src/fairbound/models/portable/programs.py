@@ -93,8 +93,9 @@ class Program:
             reading = self.run(cells)
         else:
             blocks = (cells[:, start : start + _BLOCK] for start in range(0, rows, _BLOCK))
-            threads = os.environ.get("OMP_NUM_THREADS", "")
-            with ThreadPoolExecutor(int(threads) if threads.isdigit() else os.cpu_count()) as pool:
+            asked = os.environ.get("OMP_NUM_THREADS", "")
+            threads = max(int(asked), 1) if asked.isdigit() else os.cpu_count()
+            with ThreadPoolExecutor(threads) as pool:
                 reading = np.concatenate(list(pool.map(self.run, blocks)))
         if not math.isfinite(reading.sum()):
             raise self._unreadable(cells[:, np.isfinite(reading).all(axis=1).argmin()])

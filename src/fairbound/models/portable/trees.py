@@ -8,8 +8,7 @@ import numpy as np
 from fairbound.core.types import Array
 from fairbound.models.portable.graph import Value
 
-_DEEPEST = 500
-_MOST_VALUES = 20_000_000
+_DEEPEST, _WIDEST, _MOST_VALUES = 500, 1000, 20_000_000
 _AT_MOST, _AMONG = 0, 6  # Modes of ONNX's TreeEnsemble.
 
 
@@ -17,15 +16,16 @@ def within(indices: Array, count: int) -> bool:
     return bool(indices.dtype.kind in "iu" and ((indices >= 0) & (indices < count)).all())
 
 
-def tree_depth(left: Array, right: Array, splits: Array, roots: Array) -> int:
+def check_paths(left: Array, right: Array, splits: Array, roots: Array, most: int) -> None:
     """Raises unless every path ends, as it does if no node can be reached in two ways."""
     reached = np.concatenate([roots, left[splits], right[splits]], dtype=np.int64, casting="unsafe")
     if not within(reached, len(splits)) or np.bincount(reached).max() > 1:
         raise ValueError("a tree has a node index out of place")
     depth, nodes = 0, roots
     while len(nodes := nodes[splits[nodes]]):
+        if depth >= most:
+            raise ValueError(f"a tree has more than {most} levels")
         depth, nodes = depth + 1, np.concatenate([left[nodes], right[nodes]])
-    return depth
 
 
 @dataclass(frozen=True)
@@ -52,14 +52,14 @@ class Trees:
     def check(self, features: int, scores: int) -> None:
         """Raise unless every index is in range. ONNX Runtime follows them in compiled code."""
         splits, (count, width) = self.children_left >= 0, self.value.shape
-        depth = tree_depth(self.children_left, self.children_right, splits, self.roots)
+        check_paths(self.children_left, self.children_right, splits, self.roots, _DEEPEST)
         sets = np.diff(np.flatnonzero(np.isnan(self.members)), prepend=-1)
         faults = {
             "a feature index out of range": within(self.feature[splits], features),
             "an output out of range": within(self.output, scores - width + 1),
             "a wrong count of nodes": count == len(splits) and within(self.starts, count),
             "a wrong set of categories": len(sets) == self._by_set.sum() and (sets > 1).all(),
-            f"more than {_DEEPEST} levels": depth <= _DEEPEST,
+            f"over {_WIDEST} classes, or categories in a set": sets.max(initial=width) <= _WIDEST,
             f"more than {_MOST_VALUES:,} values": self.value.size <= _MOST_VALUES,
         }
         for fault in (fault for fault, sound in faults.items() if not sound):

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbound.models.portable.trees import tree_depth, within
+from fairbound.models.portable.trees import check_paths, within
 from fairbound.records.files.archive import Refused
 
 _ROOT = np.zeros(1, int)
@@ -42,8 +42,8 @@ def _check_tree(estimator: Any) -> None:
     tree = estimator.tree_
     _require(0 < tree.node_count <= tree.capacity, "a wrong count of nodes")
     splits = tree.children_left != -1
-    depth = tree_depth(tree.children_left, tree.children_right, splits, _ROOT)
-    _require(depth <= tree.max_depth <= tree.node_count, "a wrong depth")
+    _require(tree.max_depth <= tree.node_count, "a wrong depth")
+    check_paths(tree.children_left, tree.children_right, splits, _ROOT, tree.max_depth)
     _require(tree.n_features == estimator.n_features_in_, "a wrong count of features")
     _require(within(tree.feature[splits], tree.n_features), "a feature index out of range")
 
@@ -64,7 +64,7 @@ def _check_histogram_boosting(model: Any) -> None:
     for tree in (tree for step in model._predictors for tree in step):
         nodes, bitsets = tree.nodes, tree.raw_left_cat_bitsets
         splits = nodes["is_leaf"] == 0
-        tree_depth(nodes["left"], nodes["right"], splits, _ROOT)
+        check_paths(nodes["left"], nodes["right"], splits, _ROOT, len(nodes))
         _require(within(nodes["feature_idx"][splits], width), "a feature index out of range")
         by_set = nodes[splits & (nodes["is_categorical"] != 0)]
         known = within(by_set["bitset_idx"], len(bitsets)) and bitsets.shape[1] == 8

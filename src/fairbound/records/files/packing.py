@@ -10,13 +10,14 @@ import json
 import math
 import warnings
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pkgutil import resolve_name
 from types import FunctionType, MethodType
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
+from numpy.lib.format import read_array
 
 from fairbound.errors import Code
 from fairbound.models.wrapping import is_a
@@ -29,6 +30,7 @@ from fairbound.records.files.registry import CLASSES, FUNCTIONS
 TAG, MODEL, OBJECTS = "fairbound:", "model.json", "objects.skops"
 _WITH_STATE = ("sklearn", "lightgbm", "xgboost")
 _LEFT_TO_SKOPS = ("builtins", "functools", "numpy", "sklearn", "_loss")
+_CODE = type, FunctionType, MethodType  # skops stores their names, and checks them.
 _COLLECTIONS = {"tuple": tuple, "set": set}
 _NO_FUNCTION = (
     "A model file holds no code, so your own functions are not in it. The loaded model predicts "
@@ -95,7 +97,7 @@ class Packer:
 
     def _own(self, tag: str, value: Any) -> dict[str, Any]:
         fields = dict(vars(value))
-        if dataclasses.is_dataclass(value):
+        if not is_a(value, "BaseEstimator"):
             fields = {f.name: fields[f.name] for f in dataclasses.fields(value) if f.init}
         if callable(function := fields.get(FUNCTIONS.get(tag, ""))):
             fields[FUNCTIONS[tag]] = _not_stored
@@ -127,12 +129,11 @@ class Packer:
         if library == "sklearn" and isinstance(value, tuple | dict):
             items = dict(value) if isinstance(value, dict) else value._asdict()  # type: ignore[attr-defined]
             return self._tagged("record", kind=kind, items=items)
-        if library in _WITH_STATE and hasattr(value, "__dict__") and not is_a(value, "Booster"):
+        if _has_state(value):
             state, value = state_without_rows(value), object.__new__(kind)
-            vars(value).update({"estimator": None} if is_a(value, "FrozenEstimator") else {})
-        elif library not in _LEFT_TO_SKOPS and not isinstance(
-            value, type | FunctionType | MethodType
-        ):
+            if is_a(value, "FrozenEstimator"):  # It hands every question on to its estimator.
+                value.estimator = None
+        elif not (library in _LEFT_TO_SKOPS or isinstance(value, _CODE)):
             raise trust.untrusted([f"{kind.__module__}.{kind.__name__}"])
         self._objects.append(value)
         return self._tagged("object", place=len(self._objects) - 1, state=state)
@@ -143,8 +144,9 @@ class Unpacker:
 
     def __init__(self, members: Mapping[str, bytes], more: Mapping[str, str]) -> None:
         self._members, self._classes = members, {**CLASSES, **more}
-        self._arrays: dict[str, Any] = {}
-        self.stored = json.loads(members[MODEL]) if MODEL in members else None
+        # An array that is named many times takes its memory once.
+        self._array = cache(lambda name: read_array(io.BytesIO(members[name]), allow_pickle=False))
+        self.stored: Any = json.loads(members[MODEL]) if MODEL in members else None
 
     def __call__(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -177,11 +179,7 @@ class Unpacker:
             case "dict":
                 return dict(zip(fields["keys"], fields["values"], strict=True))
             case "array":
-                if (name := fields["file"]) not in self._arrays:
-                    self._arrays[name] = np.load(
-                        io.BytesIO(self._members[name]), allow_pickle=False
-                    )
-                return self._arrays[name]
+                return self._array(fields["file"])
             case "scalar":
                 return np.dtype(fields["dtype"]).type(fields["value"])
             case "masked":
@@ -199,15 +197,19 @@ class Unpacker:
             case "record" if issubclass(fields["kind"], tuple | dict):
                 return fields["kind"](**fields["items"])
             case "object":
-                return _filled(self.objects[fields["place"]], fields["state"])
+                part = self.objects[fields["place"]]
+                return _filled(part, fields["state"]) if _has_state(part) else part
         if tag not in self._classes:
-            raise Refused(
-                f"It holds a {tag!r}, which this version does not know. Upgrade fairbound."
-            )
+            raise Refused(f"It holds a {tag!r}, which this version lacks. Upgrade fairbound.")
         kind = resolve_name(f"fairbound.{self._classes[tag]}")
-        if dataclasses.is_dataclass(kind):
-            return kind(**fields)  # type: ignore[operator]
-        return _filled(kind(), fields)
+        is_model = hasattr(kind, "fit") or hasattr(kind, "export")
+        return _filled(kind(), fields) if is_model else kind(**fields)
+
+
+def _has_state(part: Any) -> bool:
+    """Whether this is an object of a library whose attributes go into the JSON."""
+    known = type(part).__module__.partition(".")[0] in _WITH_STATE
+    return known and hasattr(part, "__dict__") and not is_a(part, "Booster")
 
 
 def _filled(part: Any, state: dict[str, Any]) -> Any:
@@ -217,6 +219,5 @@ def _filled(part: Any, state: dict[str, Any]) -> Any:
             stale = name not in state or (type(state[name]) is str and state[name] == "deprecated")
             if stale and setting.default is not setting.empty:
                 state[name] = setting.default
-    if state:
-        vars(part).update(state)
+    vars(part).update(state)
     return part

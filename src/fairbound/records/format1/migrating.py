@@ -104,7 +104,7 @@ class _Inert:
             state := content and self(content), dict
         ):
             vars(part).update(state)
-        return vars(part).get("data", part) if node["__class__"] == "_RemainderColsList" else part
+        return part
 
 
 class Migration(Unpacker):
@@ -114,7 +114,8 @@ class Migration(Unpacker):
         super().__init__(members, more)
         self._archive = trust.bounded_archive(members[_MODEL])
         self._schema = json.loads(self._archive.read(_SCHEMA))
-        self.stored, self._live = self._schema["content"], False
+        self.stored: Any = self._schema["content"]
+        self._live = False
         self._built: dict[int, tuple[Any, Any]] = {}
         self._parts: list[Any] = []
 

@@ -1,0 +1,77 @@
+"""Stored files must open in every later release, whichever scikit-learn wrote or reads them."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from fairbound import load, save, verify
+from fairbound.models.portable.model import Portable
+
+STORE = Path(__file__).parents[1] / "persistence"
+TABLE = pd.read_csv(STORE / "format1" / "table.csv")
+X = TABLE[["sex", "job", "score"]]
+RECORDED = {
+    f"{file.parent.name}/{name}": outputs
+    for file in sorted(STORE.glob("*/recorded.json"))
+    for name, outputs in json.loads(file.read_text()).items()
+}
+
+
+def assert_as_recorded(model, name):
+    for method, recorded in RECORDED[name].items():
+        outputs = getattr(model, method)(X[: len(recorded)])
+        if outputs.dtype.kind == "f":
+            np.testing.assert_allclose(outputs, recorded, atol=1e-9)
+        else:
+            assert outputs.tolist() == recorded
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", RECORDED)
+def test_it_opens_predicts_and_verifies_as_recorded(name):
+    path = STORE / f"{name}.model"
+    assert name.startswith(f"format{json.loads(ZipFile(path).read('manifest.json'))['format']}")
+    model = load(path)
+    assert isinstance(model.estimator_, Portable)
+    assert_as_recorded(model, name)
+    if model.constraints:
+        assert verify(model, X, TABLE[model.certificate_.target]).passed
+
+
+@pytest.mark.parametrize("name", ["format1/boosted", "format1/linear-regression"])
+def test_format_1_is_saved_again_as_plain_data_and_exports(name, path):
+    import onnxruntime
+
+    save(load(STORE / f"{name}.model"), path)
+    assert_as_recorded(model := load(path), name)
+    assert verify(model, X, TABLE[model.certificate_.target]).passed
+    model.export(exported := path.with_suffix(".onnx"))
+    columns = {"job": X.job.to_numpy(object), "score": X.score.to_numpy()}
+    found = onnxruntime.InferenceSession(exported).run(["prediction"], columns)[0]
+    np.testing.assert_allclose(found, model.predict(X))
+
+
+def test_none_needs_scikit_learn():
+    script = """
+import sys
+sys.modules["sklearn"] = sys.modules["skops"] = None
+import fairbound, pandas
+for path in sys.argv[2:]:
+    fairbound.load(path, light=True).predict(pandas.read_csv(sys.argv[1]))
+"""
+    paths = [STORE / f"{name}.model" for name in RECORDED]
+    subprocess.run([sys.executable, "-c", script, STORE / "format1/table.csv", *paths], check=True)
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_it_names_no_module_of_fairbound(name):
+    archive = ZipFile(STORE / f"{name}.model")
+    stored = b"".join(archive.read(n) for n in archive.namelist() if n.startswith(("model", "obj")))
+    assert b"fairbound:" in stored
+    assert b"fairbound." not in stored
