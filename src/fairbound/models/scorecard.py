@@ -53,6 +53,9 @@ class Additive(BaseEstimator):  # type: ignore[misc]
     def _scores(self, X: Any) -> Array:
         return np.asarray(self.basis_.points(X, self.table_) + self.constant_)
 
+    def predict(self, X: Any) -> Array:
+        return self._scores(X)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -69,11 +72,6 @@ class _Classifier(ClassifierMixin):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         return np.asarray(self.classes_[self.predict_proba(X).argmax(axis=1)])
-
-
-class _Regressor(RegressorMixin):  # type: ignore[misc]
-    def predict(self, X: Any) -> Array:
-        return np.asarray(self._scores(X))
 
 
 class Scorecard(Additive):
@@ -147,7 +145,8 @@ class Boosted(Additive):
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
         if own.get("class_weight") is not None:
             weights = weights * compute_sample_weight(own.pop("class_weight"), y)
-        settings = _sized(len(X), own) | own | {"random_state": self.random_state}
+        settings = _sized(len(X), own) | {"early_stopping": False} | own
+        settings["random_state"] = self.random_state
         self.directions_: dict[int, int] = {}
         self.basis_: Any = None
         if classes > 2 or "loss" in own:
@@ -178,17 +177,15 @@ class Boosted(Additive):
         return self
 
     def _scores(self, X: Any) -> Array:
-        if self.basis_ is not None:
-            return np.asarray(super()._scores(X) + self.trees_.predict(X))
-        scores = getattr(self.trees_, "decision_function", self.trees_.predict)
-        return np.asarray(scores(X))
+        scores = getattr(self.trees_, "decision_function", self.trees_.predict)(X)
+        return np.asarray(scores if self.basis_ is None else super()._scores(X) + scores)
 
 
 class ScorecardClassifier(_Classifier, Scorecard):
     pass
 
 
-class ScorecardRegressor(_Regressor, Scorecard):
+class ScorecardRegressor(RegressorMixin, Scorecard):  # type: ignore[misc]
     pass
 
 
@@ -196,7 +193,7 @@ class BoostedClassifier(_Classifier, Boosted):
     _trees = HistGradientBoostingClassifier
 
 
-class BoostedRegressor(_Regressor, Boosted):
+class BoostedRegressor(RegressorMixin, Boosted):  # type: ignore[misc]
     _trees = HistGradientBoostingRegressor
 
 
@@ -208,7 +205,6 @@ def _sized(rows: int, own: dict[str, Any]) -> dict[str, Any]:
         "min_samples_leaf": int(np.clip(rows / 20, 1, 10)),
         "l2_regularization": 3.0,
         "max_features": 0.4,
-        "early_stopping": False,
     }
 
 

@@ -23,11 +23,16 @@ class Cells:
         rows, own, weights = training.rows, training.own(None), training.weights
         self.predictor, self.rows = predictor, len(rows.labels)
         self.classes, self.terms = len(rows.target.classes or ()), len(predictor.terms)
-        strata = _strata(training)
+        # Profiles are of one stratum where they are in the same groups.
+        masks = [group.mask for group in training.problem.groups]
+        strata = _combined(np.zeros(len(training.problem.profiles.counts), int), masks)
         outcomes = rows.labels.astype(np.int64)
         if rows.known is not None:
             outcomes[~rows.known] = self.classes
-        self.codes = _cell_codes(strata[rows.profiles], outcomes, own)
+        self.codes = _combined(strata[rows.profiles], [outcomes])
+        for values in own.values():
+            by_cell = pd.Series(values @ np.arange(1, values.shape[1] + 1)).groupby(self.codes)
+            self.codes = _combined(self.codes, [(by_cell.rank(pct=True) * _OWN_BINS).to_numpy(int)])
         self.counts = np.bincount(self.codes)
         example = np.empty(len(self.counts), int)
         example[self.codes] = np.arange(self.rows)
@@ -93,18 +98,8 @@ class Cells:
         return np.asarray(sums[:, -self.classes :].max(axis=1) > self.rows * (1 - 1e-9))
 
 
-def _strata(training: Sample) -> Array:
-    """Number the profiles, alike where they are in the same groups."""
-    strata = np.zeros(int(training.rows.profiles.max()) + 1, np.int64)
-    for group in training.problem.groups:
-        strata = pd.factorize(2 * strata + group.mask[: len(strata)])[0]
-    return strata
-
-
-def _cell_codes(strata: Array, labels: Array, own: dict[str, Array]) -> Array:
-    codes = pd.factorize(strata * (int(labels.max()) + 1) + labels)[0]
-    for values in own.values():
-        ranks = pd.Series(values @ np.arange(1, values.shape[1] + 1)).groupby(codes).rank(pct=True)
-        bins = (ranks.to_numpy() * _OWN_BINS).astype(int)
-        codes = pd.factorize(codes * (_OWN_BINS + 1) + bins)[0]
-    return np.asarray(codes)
+def _combined(codes: Array, others: list[Array]) -> Array:
+    """Number the combinations of these codes with others."""
+    for other in others:
+        codes = pd.factorize(codes * (int(other.max()) + 1) + other)[0]
+    return codes

@@ -46,38 +46,34 @@ def fit_and_score(
     estimator: Any, training: Sample, scores: Scores, guide: Guide | None = None
 ) -> tuple[Any, Sample, Array]:
     """Fit the estimator. Also give a row of some units, scored by a fit that lacked them."""
-    fitted, counted, scored = _fit_and_score(estimator, training, scores, guide)
-    return fitted, counted.one_each, scored[counted.firsts]
 
+    def scored(fitted: Any, rows: Sample) -> tuple[Any, Sample, Array]:
+        return fitted, rows.one_each, scores(fitted, rows.one_each.X)
 
-def _fit_and_score(
-    estimator: Any, training: Sample, scores: Scores, guide: Guide | None
-) -> tuple[Any, Sample, Array]:
     count, units = len(training.y), len(training.one_each.labelled.y)
     counted = training.take(slice(_MOST_COUNTED)) if count > _MOST_COUNTED else training
     if _is_modest(estimator, training) or not _can_split(training):
-        return (fitted := fit(estimator, training, guide)), counted, scores(fitted, counted.X)
+        return scored(fit(estimator, training, guide), counted)
     last = _last(estimator)
     if _bagged_trees(last) >= _FEWEST_TO_BAG and not last.warm_start and units == count:
-        return _out_of_bag(estimator, training)
+        return estimator, counted, _out_of_bag(estimator, training)[:_MOST_COUNTED]
     if is_linear(estimator):
         fitted = fit(estimator, training)
         weights = getattr(unwrap(fitted)[1], "coef_", None)
         if weights is not None and units >= 10 * np.shape(weights)[-1]:  # Too few to overfit.
-            return fitted, counted, scores(fitted, counted.X)
+            return scored(fitted, counted)
     held, smallest = min(count // 4, _MOST_COUNTED), training.smallest_set()
     share = 1.0 if smallest is None else training.one_each.most_rows(smallest) / count
     ample = units >= _FEWEST_TO_HOLD_OUT and held * share >= _FEWEST_IN_A_SET
     if ample and _can_split(rest := training.take(slice(held, None))):
-        fitted, counted = fit(estimator, rest, guide), training.take(slice(held))
-        return fitted, counted, scores(fitted, counted.X)
+        return scored(fit(estimator, rest, guide), training.take(slice(held)))
     dealt, parts = training.deal(training.label_keys(), _FOLDS), []
     folds = [np.flatnonzero(dealt == fold) for fold in range(_FOLDS)]
     for index, fold in enumerate(folds):
         fitted = fit(clone(estimator), training.take(np.flatnonzero(dealt != index)), guide)
         parts.append(scores(fitted, take(training.X, fold)))
     folded = np.concatenate(parts)[np.argsort(np.concatenate(folds))]
-    return fit(estimator, training, guide), training, folded
+    return fit(estimator, training, guide), training.one_each, folded[training.firsts]
 
 
 def _is_modest(estimator: Any, training: Sample) -> bool:
@@ -108,14 +104,13 @@ def _bagged_trees(model: Any) -> int:
     )
 
 
-def _out_of_bag(estimator: Any, training: Sample) -> tuple[Any, Sample, Array]:
-    """Score each row by the trees that did not draw it. The model keeps none of those scores."""
+def _out_of_bag(estimator: Any, training: Sample) -> Array:
+    """Fit, and score each row by the trees that did not draw it. The model keeps no score."""
     wanted = (bag := _last(estimator)).oob_score
     bag.oob_score = True
     fit(estimator, training)
     name = "oob_decision_function_" if is_classifier(bag) else "oob_prediction_"
-    scores, bag.oob_score = getattr(bag, name)[:_MOST_COUNTED], wanted
+    scores, bag.oob_score = getattr(bag, name), wanted
     if not wanted:
         delattr(bag, name)
-    counted = training.take(slice(_MOST_COUNTED))
-    return estimator, counted, as_odds(scores) if is_classifier(bag) else scores
+    return as_odds(scores) if is_classifier(bag) else np.asarray(scores)

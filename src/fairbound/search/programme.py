@@ -28,21 +28,18 @@ def follow_path(
     cells: Cells,
     goal: Goal,
     levels: Sequence[float],
-    count: Callable[[Solution], Array],
+    count: Callable[[Solution], Array] | None = None,
 ) -> Iterator[Solution]:
     """Start from the best rule with no constraint, and tighten it level by level.
 
-    `items[item, decision]` holds sums, and `count` gives a solution's actual sums. Each step is
-    linearized around the one before, which corrects for curved checks and for a wrong model.
+    `items[item, decision]` holds sums, and `count` may give a solution's actual sums. Each step
+    is linearized around the one before, which corrects for curved checks and for a wrong model.
     """
-    predictor = goal.predictor
-    weights = cells.objective_weights()
+    predictor, weights = goal.predictor, cells.objective_weights()
     solution = Solution(np.eye(cells.classes)[(items @ weights).argmin(axis=1)], weights)
     yield solution
-    if not predictor.checks:
-        return
-    for level in levels:
-        sums = count(solution)
+    for level in levels if predictor.checks else ():
+        sums = count(solution) if count else np.tensordot(solution.chances, items, 2)
         moments = cells.moments(sums[None])
         prediction = goal.predict(moments, cells.rows)
         z_score = prediction.z_score[:, 0]

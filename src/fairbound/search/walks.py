@@ -21,8 +21,8 @@ from fairbound.search.margins import Moments, Prediction
 # Standard errors by which candidates in turn are expected to pass.
 # The first are far out, since on many rows a model's bias can be many standard errors.
 _LEVELS = (25, 12, 6, 4, 3, 2, 1.5, 1, 0.6, 0.3, 0, -0.3, -0.6, -1, -1.5, -2, -3)
-_STEP = 0.2  # Standard errors between candidates.
-_FINE_STEP, _FAR_ENOUGH = 0.12, 7.0  # The same along a path, and the z-score at which to start one.
+_STEP = 0.3  # Standard errors between candidates.
+_FINE_STEP, _FAR_ENOUGH = 0.24, 7.0  # The same along a path, and the z-score at which to start one.
 _FEW_CHECKS = 50  # Each candidate is tested on every check, so past this many, steps get longer.
 _BLOCK = 500_000  # Checks times rules predicted at once.
 _EASY = 2.5  # The z-score of the plain rule from which a check may walk back.
@@ -131,13 +131,12 @@ def _along(goal: Goal, path: Sequence[int], z_score: Array) -> list[int]:
 
 
 def _spaced(goal: Goal, rules: list[int], z_score: Array, step: float) -> list[int]:
-    """Some of the rules, a step apart. The test stops at a failure, and loses all of that step."""
+    """Enough of the rules to make short steps, as a failure loses all that lies within one."""
     sequence, step = rules[:1], step * max(1, len(goal.predictor.checks) / _FEW_CHECKS) ** 0.3
-    for rule in rules[1:]:
-        before, here = z_score[sequence[-1]], z_score[rule]
+    for rule, following in zip(rules[1:], [*z_score[rules[2:]], -np.inf], strict=False):
         # Among cautious rules a failure is rare, so steps grow with the z-score.
-        apart = before - here > step * max(1, here - 1, 4 * here - 12)
-        if before > _LEVELS[-1] and (apart or rule == rules[-1]):
+        longest, before = step * max(1, following - 1, 4 * following - 12), z_score[sequence[-1]]
+        if before > max(following + longest, _LEVELS[-1]):
             sequence.append(rule)
     return sequence
 
