@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import betting
+import forecast
 import gpa
 from threadpoolctl import threadpool_limits
 from timing import large, table
@@ -22,13 +23,21 @@ Times are CPU seconds on one thread, after a warm-up, and the median of repeats 
 quick. Start-up is in elapsed seconds. The Parquet audit sums all of DuckDB's threads. Peak memory
 is the whole of a fresh process, with its data. Fits on GPA use the pool and the constraint named
 in the row, and fits on Adult use `demographic_parity(sex) <= 0.1`. Accuracy is the expected
-accuracy on held-out rows. fairbound has its default settings, but for the KKT rows, which follow
-the Toolkit's tutorial."""
+accuracy on held-out rows. fairbound tests on 60% of the rows, as the Toolkit does, but in the rows
+for a default fit. Its other settings are the defaults, but for KKT, which follows the Toolkit's
+tutorial."""
 
 
 def betting_rows():
     work = f"Betting interval on {betting.ROWS:,} values against a Python loop"
     yield table.row(work, *table.faster_by(betting.ratio(), 200))
+
+
+def forecast_rows():
+    fits = forecast.cost_of_many("boosted")
+    yield table.row(
+        "Forecast of 10 constraints on intersections", f"{fits:.1f} fits", "<= 4", fits <= 4
+    )
 
 
 def cases(folder, *, quick):
@@ -38,6 +47,7 @@ def cases(folder, *, quick):
         **{f"toolkit-{name}": partial(real.toolkit, name, toolkit[name]) for name in toolkit},
         **{f"kkt-{name}": partial(real.kkt, name, kkt[name]) for name in kkt},
         **{f"plain-{name}": partial(real.plain, name) for name in toolkit},
+        "default-fit": real.default_fit,
         "plain-adult": real.plain_adult,
         "fairlearn-tree": real.fairlearn_tree,
         "fairlearn-adult": real.fairlearn_adult,
@@ -47,7 +57,10 @@ def cases(folder, *, quick):
         "large-audit": partial(large.audit_rows, 10 * million),
         "large-tree": partial(large.tree_rows, 10 * million),
         "large-parquet": partial(large.parquet_rows, 100 * million),
+        "audit-groups": partial(large.groups_rows, 50_000),
+        "forecast": forecast_rows,
         "start-up": large.start_up_rows,
+        "start-up-small-file": large.small_file_rows,
     }
 
 

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -20,7 +21,7 @@ INSTALLS = {
         ["--no-deps", "seldonian-engine==0.8.11"],
     ],
     "fair-seldonian": [[*SHARED, "fair-seldonian==3.1.0", "torch==2.13.0"]],
-    "fairlearn": [[*SHARED, "fairlearn==0.15.0"]],
+    "fairlearn": [[*SHARED, "fairlearn==0.15.0", "pyarrow"]],
     "oxonfair": [[*SHARED, "oxonfair==0.3", "pyarrow"]],
 }
 
@@ -46,22 +47,30 @@ def fit(peer, folder, rows, X_test, **settings):
     Returns its seconds, and its chances of a positive decision for X_test: None where it found
     no solution.
     """
-    return ask(peer, folder, (tuple(rows), X_test, settings))
+    return ask(peer, folder, [(tuple(rows), X_test, settings)], timing=True)[0]
 
 
-def ask(peer, folder, job):
-    """What a peer's driver makes of a job."""
+def ask(peer, folder, jobs, *, timing=False):
+    """The same for many jobs of rows, X_test and settings. Without `timing`, each is run once."""
     driver = [install(peer, folder), "-W", "ignore", "-m", f"peers.run_{peer.replace('-', '_')}"]
     with tempfile.TemporaryDirectory() as scratch:
-        Path(scratch, "job").write_bytes(pickle.dumps(job))
+        Path(scratch, "job").write_bytes(pickle.dumps((jobs, timing)))
         subprocess.run(driver, check=True, cwd=scratch, env=CHILD, stdout=subprocess.DEVNULL)
         return pickle.loads(Path(scratch, "result").read_bytes())
 
 
 def serve(fit_peer):
     """A driver's side of `fit`. `fit_peer` returns a function from X to chances, or None."""
-    rows, X_test, settings = pickle.loads(Path("job").read_bytes())
-    brief = {"iterations": 2} if "iterations" in settings else {}
-    fit_peer(*(part[:300] for part in rows), **settings | brief)  # Loads what is imported late.
-    seconds, chances = timed(lambda: fit_peer(*rows, **settings), budget=8)
-    Path("result").write_bytes(pickle.dumps((seconds, chances and chances(X_test))))
+    (jobs, timing), results = pickle.loads(Path("job").read_bytes()), []
+    for rows, X_test, settings in jobs:
+        if timing:  # This loads what is imported late.
+            brief = {"iterations": 2} if "iterations" in settings else {}
+            fit_peer(*(part[:300] for part in rows), **settings | brief)
+        seconds, chances = timed(partial(fit_peer, *rows, **settings), budget=8 if timing else 1e-9)
+        results.append((seconds, chances and chances(X_test)))
+    Path("result").write_bytes(pickle.dumps(results))
+
+
+def each_from_all(gap, group):
+    """Fairlearn bounds each group's distance from the overall rate. This allows the same gap."""
+    return {"difference_bound": gap * max(group.mean(), 1 - group.mean())}

@@ -40,6 +40,17 @@ def audit_rows(rows):
         yield memory(f"{work}: peak memory", peak, 1.5)
 
 
+def groups_rows(rows):
+    from fairbound import audit
+
+    def run(groups):
+        log = synthetic.decisions(rows, groups=groups)
+        options = {"sensitive_features": log.group, "constraints": ODDS}
+        return Run(timed(lambda: audit(log.y, log.decision, **options))[0])
+
+    yield within(f"`audit` of {rows:,} rows: 50 groups against 2", run(50), run(2), 25)
+
+
 def measure_tree(rows):
     from sklearn.tree import DecisionTreeClassifier
 
@@ -96,6 +107,21 @@ def elapsed(*arguments):
         run = partial(subprocess.run, words, check=True, env=env, capture_output=True)
         run()
         return Run(timed(run, clock=time.perf_counter)[0])
+
+
+def small_file_rows():
+    from fairbound import SeldonianClassifier, save
+
+    X, y = synthetic.table(2000)
+    imported = elapsed("-c", "import sklearn.ensemble")
+    with tempfile.TemporaryDirectory() as scratch:
+        model, data = Path(scratch, "model"), Path(scratch, "table.csv")
+        save(SeldonianClassifier(None, "demographic_parity(group) <= 0.3").fit(X, y), model)
+        X.assign(y=y, decision=y).to_csv(data, index=False)
+        audit = data, "--target", "y", "--prediction", "decision", "--constraint", ODDS
+        for name, arguments in {"predict": (model, data), "audit": audit}.items():
+            work = f"`fairbound {name}` on a small file against `import sklearn.ensemble`"
+            yield within(work, elapsed("-m", "fairbound", name, *arguments), imported, 0.7)
 
 
 def start_up_rows():

@@ -14,6 +14,7 @@ from pathlib import Path
 
 MIB, GIB = 2**20, 2**30
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+os.environ["FAIRBOUND_LEDGER"] = "off"  # A timed command is no attempt on anyone's data.
 CHILD = {**os.environ, **ONE_THREAD, "PYTHONPATH": str(Path(__file__).resolve().parents[1])}
 
 

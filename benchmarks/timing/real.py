@@ -7,6 +7,7 @@ import gpa
 import numpy as np
 import pandas as pd
 import peers
+from peers import each_from_all
 from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 
@@ -20,13 +21,9 @@ TUTORIAL = {
     "strategy": "doubled",
     "safety_test": "classic",
 }
+SPLIT = {"safety_fraction": 0.6}  # The Toolkit's. By default more rows train, which takes longer.
 GAP = 0.1
 NO_SOLUTION = "no solution"
-
-
-def each_from_all(gap, group):
-    """Fairlearn bounds each group's distance from the overall rate. This allows the same gap."""
-    return {"difference_bound": gap * max(group.mean(), 1 - group.mean())}
 
 
 def nearest_moment(constraint, pool):
@@ -103,6 +100,19 @@ class Real:
         plain = Run(seconds, model.score(as_categories(X_test), y_test))
         yield within("Boosting on Adult against a plain fit", self._ours_on_adult(), plain, 2)
 
+    def default_fit(self):
+        (X, y), (X_test, y_test) = (part[:10_000] for part in self.adult), self.adult_test
+        model = SeldonianClassifier(None, f"demographic_parity(sex) <= {GAP}")
+        ours, work = certified(model, X, y, X_test, y_test), "Default fit of 10,000 raw rows"
+        model = HistGradientBoostingClassifier(random_state=0)
+        seconds, _ = timed(lambda: model.fit(as_categories(X), y))
+        plain = Run(seconds, model.score(as_categories(X_test), y_test))
+        yield within(f"{work} against plain boosting", ours, plain, 2)
+        rows, settings = (as_categories(X), y, (X.sex == "Male").to_numpy(int)), {"limit": GAP}
+        settings["measure"] = "demographic_parity"
+        other = peers.fit("oxonfair", self.folder, rows, as_categories(X_test), **settings)
+        yield within(f"{work} against OxonFair", ours, scored(*other, y_test), 1)
+
     def fairlearn_tree(self):
         constraint = self._slowest("tree")
         moment, bounds = nearest_moment(constraint, self.pool)
@@ -145,7 +155,7 @@ class Real:
         return max(gpa.CONSTRAINTS, key=lambda name: self._ours(model, name, kkt).seconds)
 
     def _ours(self, model, constraint, kkt):
-        options = {**TUTORIAL, "optimizer": KKT(iterations=self.iterations)} if kkt else {}
+        options = {**TUTORIAL, "optimizer": KKT(iterations=self.iterations)} if kkt else SPLIT
         classifier = SeldonianClassifier(gpa.MODELS[model], gpa.CONSTRAINTS[constraint], **options)
         few = self.pool.take(slice(1000))
         classifier.fit(few.X, few.y, sensitive_features=few.groups)  # Loads what is imported late.
@@ -153,7 +163,7 @@ class Real:
         return certified(classifier, *rows, sensitive_features=self.pool.groups)
 
     def _ours_on_adult(self):
-        classifier = SeldonianClassifier(None, f"demographic_parity(sex) <= {GAP}")
+        classifier = SeldonianClassifier(None, f"demographic_parity(sex) <= {GAP}", **SPLIT)
         classifier.fit(*(part[:1000] for part in self.adult))
         return certified(classifier, *self.adult, *self.adult_test)
 

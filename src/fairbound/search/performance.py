@@ -31,6 +31,7 @@ UPSET = (
     "To meet the constraints, this model overturns some of the plain model's surest decisions "
     "while keeping less sure ones. Check that its rules are acceptable."
 )
+TUNED_POLICY = "The policy was tuned with the groups, and uses what its columns reveal about them."
 _SAMPLE = 10_000
 
 
@@ -99,6 +100,9 @@ def flags(
     """What the reader of a certified model should be told."""
     model, free, constant = performance.model, performance.plain, performance.constant
     if held_out.log:
+        tuned = len(getattr(plain, "weights", ())) > 1
+        if tuned and held_out.split.table.problem.spec.group_blind:
+            yield TUNED_POLICY
         return
     if (outputs == outputs[0]).all():
         yield CONSTANT

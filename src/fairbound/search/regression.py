@@ -17,7 +17,7 @@ from fairbound.core.types import Array
 from fairbound.core.walk import Reader, Rule
 from fairbound.models.directions import declares_directions
 from fairbound.models.points import PointsReader
-from fairbound.models.readers import BasisReader, LeafReader, model_predictions
+from fairbound.models.readers import LeafReader, model_predictions
 from fairbound.models.rules import LeafValues, LinearRule
 from fairbound.models.wrapping import is_tree, transform
 from fairbound.search.adjusting import adjuster_for, guide_for
@@ -45,19 +45,22 @@ class RegressionFamily:
         self._counted, honest = counted.take(slice(_MOST_ROWS)), honest[:_MOST_ROWS]
         y = training.labelled.y
         self._centre, self._scale = float(y.mean()), float(y.std()) or 1.0
-        self._adjuster = self._nodes = groups = None
-        leafy = is_tree(self.estimator) and not declares_directions(self.estimator)
-        basis = BasisReader(None, self._centre, self._scale, slopes=leafy)
-        if leafy:
+        self._adjuster = self._nodes = None
+        self._basis = self._columns(honest)
+        if is_tree(self.estimator) and not declares_directions(self.estimator):
             tree, features = transform(self.estimator, self._counted.X)
             nodes = Nodes(tree.tree_, LeafReader(self.estimator).read(training.X))
             shares = nodes.shares(training.membership())[:, : 0 if blind else None]
-            self._nodes = basis.combine(tree.tree_.value[:, 0, 0], shares) * self._scale
-            groups = shares[tree.apply(features)]
-        elif not blind:
-            self._adjuster = adjuster = adjuster_for(self.estimator, guide, self._counted, honest)
-            groups = (adjuster.design @ adjuster.groups) if adjuster else None
-        self._basis = basis.combine(honest, groups) * self._scale
+            self._nodes = self._columns(tree.tree_.value[:, 0, 0], shares.T)
+            self._basis = self._columns(honest, shares[tree.apply(features)].T)
+        elif not blind and (found := adjuster_for(self.estimator, guide, self._counted, honest)):
+            self._adjuster, points = found, found.design @ found.groups * self._scale
+            self._basis = np.hstack([self._basis, points])
+
+    def _columns(self, predictions: Array, shares: Any = ()) -> Array:
+        """What a shift and a slope add: for everyone, and then for each group by its share."""
+        both = np.column_stack([np.full(len(predictions), self._scale), predictions - self._centre])
+        return np.hstack([both, *(both * share[:, None] for share in shares)])
 
     def propose(self, goal: Goal) -> Proposal:
         search, adjuster = _Search(self._basis, self._counted, goal, -np.inf), self._adjuster
