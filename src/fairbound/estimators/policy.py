@@ -25,6 +25,7 @@ from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 
 _PARTS = "actions", "rewards"
+_FOREST = {"n_estimators": 12, "max_depth": 12, "min_samples_leaf": 5, "max_samples": 0.5}
 
 
 class SeldonianPolicy(FittedPolicy, SeldonianEstimator):
@@ -36,7 +37,7 @@ class SeldonianPolicy(FittedPolicy, SeldonianEstimator):
     ----------
     estimator : regressor or Pipeline, optional
         The reward model, of which each action gets a copy. The default is a table where there are
-        few states, and otherwise boosted trees that take a raw table.
+        few states, and otherwise boosted trees, or for episodes a forest, on the raw table.
     constraints : str or list of str, optional
         On `Reward`, `Logged_Reward`, `Improvement` and, in one-step logs, ``PR_[action]``.
     reward_range : (float, float), or one such pair for each column of rewards
@@ -121,9 +122,9 @@ class SeldonianPolicy(FittedPolicy, SeldonianEstimator):
         return replace(super()._spec(), minimize=self.minimize)
 
     def _inner(self) -> Any:
-        return (
-            ready_model("regression", "boosted", {}) if self.estimator is None else self.estimator
-        )
+        # A forest only averages, so its errors do not grow from one step back to the next.
+        default = ("forest", _FOREST) if self.horizon or self.discount != 1 else ("boosted", {})
+        return ready_model("regression", *default) if self.estimator is None else self.estimator
 
     def _shares(self, *_: Any) -> tuple[float, ...]:
         return ()

@@ -9,7 +9,8 @@ import numpy as np
 from fairbound.checks import bad_setting
 from fairbound.core.walk import Reader, Rule
 from fairbound.models.directions import declares_directions
-from fairbound.models.readers import BasisReader, ScoreReader
+from fairbound.models.points import PointsReader
+from fairbound.models.readers import ScoreReader
 from fairbound.models.rules import ChanceRule, LinearRule
 from fairbound.models.wrapping import is_tree, seeded
 from fairbound.search.fitting import fit
@@ -74,7 +75,7 @@ def _plain_classifier(fitted: Any, training: Sample) -> Family:
 
 def _plain_regressor(fitted: Any, training: Sample) -> Family:
     rule = LinearRule(np.array([0.0, 1.0]), np.array(training.problem.task.limits))
-    return Untuned(fitted, BasisReader(fitted), rule)
+    return Untuned(fitted, PointsReader(fitted, None), rule)
 
 
 # By task: the family that is tuned, and the one that is not.

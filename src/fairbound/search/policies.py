@@ -20,7 +20,11 @@ from fairbound.search.walks import pick
 from fairbound.tasks.sample import Sample
 
 _FOLDS, _LOOSE = 3, 3
-_MOST_STEPS, _MOST_SOLVED = 60_000, 4000  # On which policies are judged; and are fitted to limits.
+_MOST_JUDGED, _MOST_STEPS = (
+    15_000,
+    60_000,
+)  # Episodes on which policies are judged, and their steps.
+_MOST_SOLVED = 4000  # Steps on which they are fitted to the limits.
 _SHARPNESS = 100.0  # The log odds that the greedy policy gives to the best action's typical gain.
 _LEANINGS = ((1.0, 0.002), (0.08, 0.03), (0.02, 0.03))  # Shares of that; and `PolicyRule.rare`.
 _SLACKS = (0.0, 0.5, 1.0, 2.0, 4.0)  # Margins that a policy leaves under each limit.
@@ -40,13 +44,15 @@ class PolicyFamily:
         steps, log = training.take(order := training.log.whole(starts)), training.log.take(order)
         tabular = not steps.X.shape[1] or (tabular and has_few_states(steps))
         inner = None if tabular else estimator
-        self.reader = learn_rewards(inner, steps)
         episodes = np.cumsum(log.steps == 0) - 1
-        judged = steps.take(some := np.flatnonzero(episodes <= episodes[:_MOST_STEPS][-1]))
-        self.reading, self.log = self.reader.read(judged.X), log.take(some)
-        for held in (episodes % _FOLDS == fold for fold in range(_FOLDS * (len(starts) > _FOLDS))):
-            reader = learn_rewards(inner, steps.take(np.flatnonzero(~held)))
-            held = np.flatnonzero(held[: len(self.reading)])
+        some = episodes <= np.clip(episodes[:_MOST_STEPS][-1], 0, _MOST_JUDGED)
+        judged, self.log = steps.take(np.flatnonzero(some)), log.take(np.flatnonzero(some))
+        ample = some.mean() < 0.3  # Then those episodes can be spared, in place of folds.
+        self.reader = learn_rewards(inner, steps.take(np.flatnonzero(~some)) if ample else steps)
+        self.reading = self.reader.read(judged.X)
+        for fold in range(0 if ample or len(starts) <= _FOLDS else _FOLDS):
+            reader = learn_rewards(inner, steps.take(np.flatnonzero(episodes % _FOLDS != fold)))
+            held = np.flatnonzero(episodes[some] % _FOLDS == fold)
             self.reading[held] = reader.read(judged.features(held))
         self.rows = judged.rows.take(np.flatnonzero(self.log.steps == 0))
 

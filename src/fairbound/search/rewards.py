@@ -1,6 +1,5 @@
 """Learn, from logged steps, what each action earns and how the logging policy chose."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from fairbound.tasks.problem import Problem
 from fairbound.tasks.sample import Sample
 
 _PER_STATE = 20  # Rows of each state and action, on average, from which a table beats a model.
-_FEWEST = 10  # Rows on which a regressor is fitted.
+_FEWEST, _AMPLE = 10, 20_000  # Rows on which a regressor is fitted.
 
 
 def has_few_states(steps: Sample) -> bool:
@@ -41,16 +40,17 @@ class _Means:
     def __init__(self, X: Any) -> None:
         self.codes, self.names = states_of(X)
 
-    def fit(self, y: Array, actions: Array, count: int) -> tuple[Any, Array]:
+    def fit(self, y: Array, actions: Any = 0, count: int = 1) -> Any:
         cells, size = self.codes * count + actions, (len(self.names) + 1) * count
         sums, rows = (np.bincount(cells, w, size).reshape(-1, count) for w in (y, None))
         usual = (sums.sum(axis=0) + 1e-9 * y.min()) / (rows.sum(axis=0) + 1e-9)
-        table = (sums + 0.1 * usual) / (rows + 0.1)
-        return table, table.take(self.codes, axis=0)
+        return list(((sums + 0.1 * usual) / (rows + 0.1)).T)
 
-    def reader(self, channels: list[list[Any]]) -> Reader:
-        tables = np.broadcast_arrays(*map(np.hstack, channels))
-        return StateReader(self.names, np.stack(tables, axis=1))
+    def predict(self, models: Any) -> Array:
+        return np.transpose(models).take(self.codes, axis=0)
+
+    def reader(self, channels: Any) -> Reader:
+        return StateReader(self.names, np.stack(np.broadcast_arrays(*channels)).transpose(2, 0, 1))
 
 
 class _Regressors:
@@ -61,17 +61,21 @@ class _Regressors:
     def __init__(self, X: Any, estimator: Any) -> None:
         self.X, self.estimator = X, estimator
 
-    def fit(self, y: Array, actions: Array, count: int) -> tuple[Any, Array]:
-        models = [self._one(np.flatnonzero(actions == code), y) for code in range(count)]
-        return models, RewardReader([models]).read(self.X)[:, 0]
+    def fit(self, y: Array, actions: Array | None = None, count: int = 1) -> Any:
+        if actions is None:  # The logging policy and the groups need no more rows than these.
+            return [self._one(np.arange(min(len(y), _AMPLE)), y)]
+        return [self._one(np.flatnonzero(actions == code), y) for code in range(count)]
 
     def _one(self, rows: Array, y: Array) -> Any:
         if len(rows) < _FEWEST or np.ptp(y[rows]) < 1e-9 * np.abs(y).max() + 1e-300:
             return float(y[rows].mean() if len(rows) else y.min())
         return clone(self.estimator).fit(take(self.X, rows), y[rows])
 
-    def reader(self, channels: list[list[Any]]) -> Reader:
-        return RewardReader([[model for part in parts for model in part] for parts in channels])
+    def predict(self, models: Any) -> Array:
+        return RewardReader([models]).read(self.X)[:, 0]
+
+    def reader(self, channels: Any) -> Reader:
+        return RewardReader(channels)
 
 
 def learn_rewards(estimator: Any, steps: Sample) -> Reader:
@@ -79,36 +83,33 @@ def learn_rewards(estimator: Any, steps: Sample) -> Reader:
     log, count = steps.log, len(steps.classes)
     assert log is not None
     learner = _Means(steps.X) if estimator is None else _Regressors(steps.X, estimator)
-    by_action = partial(learner.fit, actions=log.actions, count=count)
-    for_all = partial(learner.fit, actions=np.zeros_like(log.actions), count=1)
 
     # The logged action's chance is known. The rest is shared among the others as last estimated.
     taken, known = np.eye(count, dtype=bool)[log.actions], log.propensities[:, None]
-    chances = _Means(np.empty((len(taken), 0))).fit(log.propensities, log.actions, count)[1]
+    chances = (taken * known).sum(axis=0) / taken.sum(axis=0).clip(1)
     for _ in range(1 if count == 2 else learner.rounds // 20 + 2):
         others = np.where(taken, 0.0, chances.clip(1e-9))
         chances = np.where(taken, known, (1 - known) * others / others.sum(axis=1, keepdims=True))
-        logging, fitted = zip(*map(for_all, chances.T), strict=True)
-        chances = np.hstack(fitted)
+        logging = [learner.fit(column)[0] for column in chances.T]
+        chances = learner.predict(logging) if count > 2 else chances
 
     going_on = log.discount * np.append(log.steps[1:] > 0, False)[:, None]
     later, carried = log.rewards.copy(), going_on.copy()
     for shift in 2 ** np.arange(int(log.steps.max()).bit_length()):  # What each step led to.
         later[:-shift] += carried[:-shift] * later[shift:]
         carried[:-shift] = carried[:-shift] * carried[shift:]
-    found = [by_action(column) for column in later.T]
-    channels = [list(logging), *([model] for model, _ in found)]
+    channels = [logging, *(found := [learner.fit(y, log.actions, count) for y in later.T])]
     if log.horizon > 1:  # Fitted Q iteration, for the policy that is greedy in the first reward.
         limits = (log.ranges * worth(log.horizon, log.discount)).T
         for _ in range(int(min(learner.rounds, log.horizon))):
-            values = np.stack([fitted for _, fitted in found], axis=2)
+            values = np.stack([learner.predict(models) for models in found], axis=2)
             best = np.where(chances > 0.01 / count, values[:, :, 0], -np.inf).argmax(axis=1)
             ahead = np.roll(values[np.arange(len(best)), best], -1, axis=0).clip(*limits)
             before, later = later, log.rewards + going_on * ahead
-            found = [by_action(column) for column in later.T]
+            found = [learner.fit(y, log.actions, count) for y in later.T]
             if np.abs(later - before).max() < 1e-4 * np.ptp(log.ranges, axis=1).min():
                 break
-        channels += [[model] for model, _ in found]
+        channels += found
     if leans_by_group(steps.problem):
-        channels += [[for_all(inside * 1.0)[0]] for inside in steps.membership().T]
+        channels += [learner.fit(inside * 1.0) for inside in steps.membership().T]
     return learner.reader(channels)

@@ -17,8 +17,7 @@ from fairbound.core.split import Split
 from fairbound.core.types import Array
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import factorize, plain, take
-from fairbound.data.giveaways import gives_away
-from fairbound.data.identifiers import is_identifier
+from fairbound.data.giveaways import gives_away, is_identifier
 from fairbound.data.repeats import check_repeats, row_kinds
 from fairbound.data.values.columns import Field
 from fairbound.data.values.schema import Schema, describe

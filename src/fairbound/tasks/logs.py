@@ -169,7 +169,8 @@ def _propensities(given: Any, actions: Any, steps: Array, known: dict[Any, Any])
             "had some chance. Give that of the logged action, without rounding it."
         )
     codes, values = code_classes(actions, "actions", BAND)
-    if not len(rows := np.flatnonzero(chances < 1)[:_MOST_ROWS]):
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(chances < 1))[:_MOST_ROWS]
+    if not len(rows):
         return chances
     ratios = (codes[rows] == np.arange(len(values))[:, None]) / chances[rows]
 

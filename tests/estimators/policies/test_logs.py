@@ -126,3 +126,8 @@ def test_chances_that_are_not_of_the_logged_action(chance):
     roles = {"propensities": LOG.p, "constraints": "Reward >= 0.55", "reward_range": (0, 1)}
     with refused("bad-value", "propensities"):
         audit_policy(np.full(ROWS, chance), LOG.action, LOG.reward, **roles)
+
+
+def test_a_long_log_that_is_sorted_by_action():
+    actions, roles = np.repeat([0, 1], 40_000), {"propensities": 0.5, "reward_range": (0, 1)}
+    assert audit_policy(actions, actions, actions, constraints="Reward >= 0.9", **roles).passed

@@ -1,1 +1,0 @@
-from fairbound.data.giveaways import is_identifier as is_identifier
