@@ -19,7 +19,8 @@ def draw(constraints: list[Any], lines: dict[str, Any], measure: str, value: Any
     """`lines` are objectives to compare with, and `value` turns one into the `measure`."""
     columns, rows = min(len(constraints), _COLUMNS), math.ceil(len(constraints) / _COLUMNS)
     figure = Figure(figsize=(max(5.0 * columns, 6.6), 4.8 * rows + 0.6), layout="constrained")
-    grid, legend = figure.add_gridspec(rows, columns), dict[str, Any]()
+    grid: Any = figure.add_gridspec(rows, columns)
+    legend: dict[str, Any] = {}
     for index, constraint in enumerate(constraints):
         above, below = grid[index].subgridspec(2, 1, height_ratios=[2, 1]).subplots(sharex=True)
         useful = (s for s in constraint.curve if s.objective is not None and s.chance >= _LEAST)
