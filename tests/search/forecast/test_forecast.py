@@ -203,7 +203,7 @@ def test_many_constraints_take_few_searches_and_their_limits_certify(monkeypatch
     monkeypatch.setattr(ScoreFamily, "propose", lambda *a: searches.append(1) or propose(*a))
     texts = [text.format(0.5) for text in MANY if "/" not in text]
     limit = call(logistic(texts).forecast, 5000).constraints[-1].tightest_limit
-    assert len(searches) <= 5
+    assert len(searches) <= 6  # Three folds, no constraint, this table and a larger one.
     assert 0.75 < limit < 0.81  # The best possible accuracy is 0.81.
     assert pass_rate(logistic([*texts[:-1], f"ACC >= {limit}"]), 5000, trials=10) >= 0.7
 

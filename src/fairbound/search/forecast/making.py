@@ -84,7 +84,8 @@ class _Forecaster:
         growth = (rows := rows or self.problem.rows) / self.problem.rows
         if self._tried and growth == 1:
             with suppress(KeyError):  # A limit can weigh values anew, as in TP / PR >= 0.8.
-                return self._outcome(rows, *self._tried.sequence([*plans]))
+                sequence = self._tried.sequence([*plans], self.rehearsal.constant)
+                return self._outcome(rows, *sequence)
         goal = Goal.of(self.problem, round(self.size * growth), plans, growth)
         return self._scenario(rows, goal, self.family.propose(goal))
 

@@ -18,6 +18,7 @@ from fairbound.tasks.problem import Problem
 
 _STRIDES = 5  # Ever longer steps away from the start, before giving up.
 _HALVINGS = 4
+_USEFUL = 0.03  # Of the best rule's lead over a constant.
 _FILLERS = 3  # Points added to a curve where it has the fewest.
 _NATURAL_ENDS = (0.0, -1.0)  # A gap cannot be under 0, nor a negated ratio or rate under -1.
 
@@ -92,10 +93,13 @@ class Tried:
         self._places = {term: place for place, term in enumerate(goal.predictor.terms)}
         self._log_chances: dict[tuple[int, float], Array] = {}
 
-    def sequence(self, plans: list[Plan]) -> tuple[Array, Array]:
+    def sequence(self, plans: list[Plan], constant: float) -> tuple[Array, Array]:
         """The objectives and z-scores of the rules that one walk would test."""
         z_score = ndtri_exp(sum(self._log_chance(plan) for plan in plans))
-        order = pick(self._goal, z_score, self._objective, np.ones(len(z_score), bool))
+        # As a search does, leave out rules that pass by being nearly `constant`, if others may.
+        useful = self._objective < constant - _USEFUL * (constant - self._objective.min())
+        allowed = useful | ~(useful & (z_score > -2)).any()
+        order = pick(self._goal, z_score, self._objective, allowed)
         return self._objective[order], z_score[order]
 
     def _log_chance(self, plan: Plan) -> Array:
