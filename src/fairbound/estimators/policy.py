@@ -1,7 +1,7 @@
 """Learn, or audit, a policy from logged decisions."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -28,6 +28,7 @@ _PARTS = "actions", "rewards"
 _FOREST = {"n_estimators": 12, "max_depth": 12, "min_samples_leaf": 5, "max_samples": 0.5}
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class SeldonianPolicy(FittedPolicy, SeldonianEstimator):
     """A policy that earns as much as it can, and is returned only if it is certified.
 
@@ -62,36 +63,11 @@ class SeldonianPolicy(FittedPolicy, SeldonianEstimator):
     array([[0., 1.]])
     """
 
-    _task, minimize = Policy, Policy.objective
+    reward_range: Any = None
+    discount: float = Spec.discount
+    horizon: int | None = None
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        constraints: str | Iterable[str] | None = None,
-        *,
-        reward_range: Any = None,
-        discount: float = Spec.discount,
-        horizon: int | None = None,
-        delta: float | Sequence[float] = Spec.delta,
-        safety_fraction: float | str = Spec.safety_fraction,
-        inequality: str = Spec.inequality,
-        group_blind: bool = Spec.group_blind,
-        drop: Any = Spec.drop,
-        allow: Any = Spec.allow,
-        random_state: int | None = Spec.random_state,
-    ) -> None:
-        self.estimator = estimator
-        self.constraints = constraints
-        self.reward_range = reward_range
-        self.discount = discount
-        self.horizon = horizon
-        self.delta = delta
-        self.safety_fraction = safety_fraction
-        self.inequality = inequality
-        self.group_blind = group_blind
-        self.drop = drop
-        self.allow = allow
-        self.random_state = random_state
+    _task, minimize = Policy, Policy.objective
 
     def fit(  # type: ignore[override]
         self, X: Any, actions: Any = None, rewards: Any = None, *, ledger: Any = None, **roles: Any

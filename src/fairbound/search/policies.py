@@ -117,7 +117,7 @@ class PolicyFamily:
 
     def _effect(self, variable: Any) -> Array:
         """The weights under which a rule's score is what an action adds to a variable's mean."""
-        effect, log, group = np.zeros(self.logging.weights.shape), self.log, variable.rows.group
+        effect, log, group = np.zeros_like(self.logging.weights), self.log, variable.rows.group
         inside = group.mask[self.rows.profiles][np.cumsum(log.steps == 0) - 1]
         place = 1 + self.groups.index(group) if group in self.groups else 0
         if not isinstance(variable.measure, Return):
