@@ -340,7 +340,9 @@ def test_what_the_estimator_refuses_is_still_refused(column, value, tmp_path):
 
 def test_the_exported_file_finds_text_as_python_does(tmp_path):
     model, rows = fitted("default"), awkward("default")
-    rows = rows.assign(job=rows.job.str.upper().str.pad(12, "both"), town=rows.town.fillna(""))
+    rows = rows.assign(
+        job=rows.job.str.replace("job", "jOB").str.pad(12, "both"), town=rows.town.fillna("")
+    )
     found = run_exported(model, rows, tmp_path / "rule.onnx")[0]
     assert (found["prediction"] == model.predict(awkward("default"))).all()
     blank = rows[:2].assign(town="")
@@ -400,3 +402,10 @@ def test_a_missing_library_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     with refused("not-available", "model", "fairbound[lightgbm]"):
         named_model("lightgbm")
+
+
+def test_one_row_is_respelled_as_a_batch_is():
+    table = X.assign(town=X.town.replace({"Elm": "oak ", "Ash": "OAK"}))
+    model = SeldonianClassifier(encoded(linear_model.LogisticRegression())).fit(table, OUTCOME > 0)
+    alone = [model.decision_function(table[row : row + 1])[0] for row in range(12)]
+    np.testing.assert_allclose(alone, model.decision_function(table)[:12])

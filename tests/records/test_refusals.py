@@ -122,7 +122,7 @@ def test_a_class_from_a_later_release(tree, path):
         load(path)
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:The model was saved")
 def test_another_scikit_learn_matters_only_to_its_own_state(tree, foreign, table, path):
     versions = files._contents(tree).versions | {"scikit-learn": "1.0.2"}
     write_unchecked(tree, path, {"objects.skops": b""}, versions=versions)

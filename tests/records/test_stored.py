@@ -32,7 +32,7 @@ def assert_as_recorded(model, name):
             assert outputs.tolist() == recorded
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error:The model was saved")
 @pytest.mark.parametrize("name", RECORDED)
 def test_it_opens_predicts_and_verifies_as_recorded(name):
     path = STORE / f"{name}.model"

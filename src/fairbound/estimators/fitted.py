@@ -107,7 +107,8 @@ def _is_plain(field: Field, cell: Any) -> bool:
     if field.groups or field.unit or type(cell) not in (str, *_NUMBERS):
         return False
     if field.kind == "category":
-        return cell in field.categories or cell != cell
+        bare = type(cell) is not str or cell == cell.strip()
+        return (bare and cell in field.categories) or cell != cell
     return field.kind == "number" and type(cell) in _NUMBERS
 
 

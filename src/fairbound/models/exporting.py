@@ -15,6 +15,7 @@ from fairbound.models.portable.programs import CELLS, FIRST, MISSING, UNSEEN, Sl
 from fairbound.models.rules import ChanceRule, CostRule, LeafRule, LeafValues, LinearRule, Shrunk
 from fairbound.models.tuned import Leaves, TunedRule
 
+_ABOUT = {"date": "Days since 1970.", "%": "A share: 12% is 0.12."}
 _NO_TEXT = ("", "nan", "None", "<NA>")  # ONNX Runtime writes what is missing as one of these.
 
 
@@ -99,7 +100,7 @@ def _read_columns(table: Table, names: Sequence[str], schema: Schema | None) -> 
         field = schema.fields[index] if schema else None
         text = any(isinstance(c, str) for c in (*known, *(field.categories if field else ())))
         text |= field is not None and field.kind == "category" and not field.categories
-        about = "Days since 1970." if field and field.kind == "date" else ""
+        about = _ABOUT.get(field.unit or field.kind, "") if field else ""
         column = table.input(name, "object" if text else "float64", ["rows"], about)
         for marker in () if text else filter(np.isfinite, map(as_number, markers)):
             column = (column == marker).op("Where", np.nan, column)
@@ -123,13 +124,14 @@ def _numbers(column: Value, slot: Slot) -> Value:
 
 
 def _text_codes(column: Value, slot: Slot, markers: Sequence[str]) -> Value:
-    """Find text as it is; or else without spaces at its ends, and in the usual letter cases."""
+    """Find text as it is; or else without spaces at its ends, and in lower case."""
     exact = {str(category): code for code, category in enumerate(slot.categories or (), FIRST)}
-    ways = str.lower, str.upper, str.title, str.capitalize, str
-    loose = {way(text.strip()): code for way in ways for text, code in exact.items()}
+    ways = str.lower, str.upper, str.title, str  # The graph lowers only the letters of ASCII.
+    loose = {w(t.strip()).encode().lower().decode(): c for w in ways for t, c in exact.items()}
     gaps = dict.fromkeys((*_NO_TEXT, *markers), MISSING)
     # One more row, or a column that is all blank would split into no part at all.
     split = column.stack(np.array(["."], object)).op("StringSplit", maxsplit=0, outputs=2)
     trimmed = split.op("Slice", [0], [-1]).op("Reshape", [-1])
-    first, second = _look_up(column, gaps | exact, object), _look_up(trimmed, gaps | loose, object)
+    lowered = trimmed.op("StringNormalizer", case_change_action="LOWER", locale="C")
+    first, second = _look_up(column, gaps | exact, object), _look_up(lowered, gaps | loose, object)
     return (first == UNSEEN).op("Where", second, first)  # type: ignore[no-any-return]

@@ -12,7 +12,7 @@ from fairbound.core.types import Array
 from fairbound.core.walk import Reader, Rule
 from fairbound.errors import Code
 from fairbound.models.basis import Basis
-from fairbound.models.portable.model import points
+from fairbound.models.portable.features import Encoder, points
 from fairbound.models.portable.programs import Table
 from fairbound.models.readers import (
     FLOOR,
@@ -67,7 +67,7 @@ class PointsReader(ModelReader):
         if self.basis is None or self.tables is None:
             return own
         columns = [Feature(name) for name in model.names]
-        return own.stack(points(table, self.basis, self.tables, columns, model.names))
+        return own.stack(points(Encoder(table, model.names), self.basis, self.tables, columns))
 
     def own(self, scores: Array) -> Array:
         if self.classes is None:

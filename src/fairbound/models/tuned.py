@@ -52,7 +52,7 @@ class FeatureReader(ModelReader):
         return features
 
     def graph(self, table: Table) -> Any:
-        return (features := self.estimator.encode(table)) + self.estimator.refusals(table, features)
+        return self.estimator.guarded(table, self.estimator.encode(table))
 
 
 @dataclass(frozen=True)

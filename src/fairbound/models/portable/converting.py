@@ -78,7 +78,7 @@ def convert(estimator: Any, names: Sequence[str], X: Any = None) -> Portable:
         found["trees"] = _nudged(trees, codes, -1 if library_of(model) == "xgboost" else 1)
     if found.get("basis") and categories:
         found["basis"] = _by_code(found["basis"], categories)
-    found["complete"] = "weights" in found or is_a(final, "BaseGradientBoosting")
+    found["complete"] = is_a(final, "BaseGradientBoosting")
     guards = [Feature(name, dict.fromkeys(known, 0.0)) for name, known in allowed.items()]
     for category in {category for f in (*codes, *guards) for category in f.levels or ()}:
         if not isinstance(category, str | int | float | None):

@@ -136,9 +136,11 @@ def _tensor(array: Array) -> bytes:
 
 
 def _attribute(name: str, value: Any) -> bytes:
-    """A whole number; a tensor; or, in a tuple of one, an array that stands for a list of those."""
+    """A whole number, a text or a tensor; or an array in a tuple, for a list of whole numbers."""
     if isinstance(value, int):
         return _field(1, name) + _field(20, 2) + _field(3, value)
+    if isinstance(value, str):
+        return _field(1, name) + _field(20, 3) + _field(4, value)
     if isinstance(value, np.ndarray):
         return _field(1, name) + _field(20, 4) + _field(5, _tensor(value))
     # Five bytes each, whatever their size, so that a million are written at once.

@@ -41,7 +41,7 @@ class Trees:
     missing_go_to_left: Array
     children_left: Array
     children_right: Array
-    value: Array  # A row for each node, which is added to the scores from its tree's `output` on.
+    value: Array  # For each node: each class's chance, or a number for its tree's `output`.
     members: Array
     starts: Array  # For each tree, as the next two are.
     roots: Array
@@ -80,15 +80,17 @@ class Trees:
         return np.asarray(np.arange(len(self.value)) - self.starts[self.owners])
 
     def scores(self, features: Value, width: int, count: int) -> Any:
-        outputs, columns = self.output[self.owners], enumerate(self.value.T)
-        parts = [self._add(features, width, value, outputs + k, count) for k, value in columns]
-        return sum(parts[1:], parts[0])
+        if self.value.shape[1] > 2:
+            return (self.leaves(features, width) + self.starts[:, None]).pick(self.value).sum().T
+        outputs, lone = self.output[self.owners], self.value.shape[1] == 1
+        last = self._add(features, width, self.value[:, -1], outputs, count if lone else 1)
+        return last if lone else (len(self.roots) - last).stack(last)
 
-    def leaves(self, features: Value, width: int) -> Value:
+    def leaves(self, features: Value, width: int) -> Any:
         """Each case's leaf in each tree, counted from the start of that tree."""
         return self._add(features, width, self.places, self.owners, len(self.starts))
 
-    def _add(self, features: Any, width: int, values: Array, outputs: Array, count: int) -> Value:
+    def _add(self, features: Any, width: int, values: Array, outputs: Array, count: int) -> Any:
         """Add each leaf's value to its output. The operator numbers splits and leaves apart."""
         if not np.isnan(self.missing):
             numeric = ~np.isin(np.arange(width), self.feature[self._by_set])
@@ -102,7 +104,7 @@ class Trees:
             children = np.where(leaf, every, children)[split]
             branches[f"nodes_{side}nodeids"] = (places[children],)
             branches[f"nodes_{side}leafs"] = (leaf[children],)
-        added: Value = features.T.op(
+        added = features.T.op(
             "TreeEnsemble",
             n_targets=count,
             tree_roots=(split.cumsum()[self.roots] - 1,),

@@ -10,7 +10,8 @@ from scipy import sparse
 
 from fairbound.core.types import Array
 from fairbound.errors import Code
-from fairbound.models.portable.model import Portable, encode
+from fairbound.models.portable.features import Encoder
+from fairbound.models.portable.model import Portable
 from fairbound.models.portable.programs import Table
 from fairbound.models.readers import (
     FLOOR,
@@ -49,7 +50,7 @@ class Membership:
 
     def graph(self, table: Table, model: Portable) -> Any:
         features: Sequence[Feature] = self.encoder
-        matrix = encode(table, features, model.names, finite=True)
+        matrix = Encoder(table, model.names, finite=True).rows(features)
         return self.weights.T @ np.isnan(matrix).op("Where", self.means[:, None], matrix)
 
 
