@@ -9,8 +9,8 @@ from fairbound.cli.app import APP
 
 __all__ = ["main"]
 
-# Each registers its command, in the order that --help shows.
-for _name in ("fit", "predict", "audit", "monitor", "verify", "export"):
+# Each registers its commands, in the order that --help shows.
+for _name in ("fit", "predict", "audit", "verify", "export"):
     import_module(f"{__name__}.{_name}")
 APP.registered_commands.sort(key=lambda c: getattr(c.callback, "__module__", "").endswith("app"))
 

@@ -1,5 +1,6 @@
 """The program: how a function becomes a command, and the two commands that read no table."""
 
+# ruff: noqa: B008 (A setting is an option with its default.)
 import functools
 import inspect
 import os
@@ -9,21 +10,19 @@ import threading
 import traceback
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
+from importlib import metadata
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand, TyperOption
+from typer.core import TyperCommand
 
 from fairbound.cli.console import OPTIONS, note, plain_warnings, say
-from fairbound.cli.options import option
+from fairbound.cli.options import setting
 
 BAD_INPUT, CRASH, CLOSED_PIPE = 2, 3, 141
-_KEYWORD = inspect.Parameter.KEYWORD_ONLY
-Data = Annotated[
-    Path, typer.Argument(metavar="DATA", help="A table: CSV, Parquet, Excel, Stata and others.")
-]
+Data = Annotated[Path, typer.Argument(metavar="DATA", help="CSV, Parquet, Excel, Stata or other.")]
 Model = Annotated[Path, typer.Argument(metavar="MODEL", help="A file that fit wrote.")]
 
 APP = typer.Typer(
@@ -39,16 +38,14 @@ class Command(TyperCommand):
     """Plain help, as typer's own panels take twice as long to start."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections: dict[str, list[tuple[str, str]]] = {"Arguments": [], "Options": []}
-        for parameter in self.get_params(ctx):
-            title = "Options" if isinstance(parameter, TyperOption) else "Arguments"
-            if record := parameter.get_help_record(ctx):
-                title = getattr(parameter, "rich_help_panel", None) or title
-                sections.setdefault(title, []).append(record)
+        sections: dict[str, list[Any]] = {}
+        parameters: list[Any] = self.get_params(ctx)
+        for each in sorted(parameters, key=lambda each: bool(each.rich_help_panel)):
+            title = each.rich_help_panel or f"{each.param_type_name.title()}s"
+            sections.setdefault(title, []).append(each.get_help_record(ctx))
         for title, records in sections.items():
-            if records:
-                with formatter.section(title):
-                    formatter.write_dl(records)
+            with formatter.section(title):
+                formatter.write_dl(records)
 
 
 def _examples(*lines: str) -> str:
@@ -57,33 +54,16 @@ def _examples(*lines: str) -> str:
 
 
 def command(*examples: str, without: Collection[str] = ()) -> Callable[[Any], object]:
-    """Register a function that gives an exit status.
-
-    A parameter that is a dataclass is spelled out as its fields, but for those it does `without`.
-    """
+    """Register a function that gives an exit status. Its groups go `without` some options."""
 
     def register(function: Callable[..., int]) -> object:
-        groups: Any = {n: t for n, t in function.__annotations__.items() if is_dataclass(t)}
-
         @functools.wraps(function)
         def run(**typed: Any) -> None:
             with _exit_status():
-                for name, group in groups.items():
-                    given = [key for key in group.__annotations__ if key not in without]
-                    typed[name] = group(**{key: typed.pop(key) for key in given})
-                status = function(**typed)
+                status = _call(function, typed)
             raise typer.Exit(status)
 
-        parameters = [
-            each.replace(kind=_KEYWORD)
-            for name, parameter in inspect.signature(function).parameters.items()
-            for each in (_fields(groups[name]) if name in groups else [parameter])
-            if each.name not in without
-        ]
-        for parameter in parameters:
-            # Until typer has read the option, its first name stands in the place of its default.
-            if isinstance(name := get_args(parameter.annotation)[1].default, str):
-                OPTIONS[parameter.name] = name.partition("/")[0]
+        parameters = [each for each in _parameters(function) if each.name not in without]
         run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
         run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
         return APP.command(cls=Command, epilog=_examples(*examples))(run)
@@ -91,14 +71,24 @@ def command(*examples: str, without: Collection[str] = ()) -> Callable[[Any], ob
     return register
 
 
-def _fields(group: Any) -> Iterator[inspect.Parameter]:
-    for field in fields(group):
-        name, usage = f"--{field.name.replace('_', '-')}", field.metadata["usage"]
-        name, _, value = (usage if usage.startswith("--") else f"{name} {usage}").partition(" ")
-        made = option(name, value or None, field.metadata["text"])
-        made.rich_help_panel = group.__doc__
-        annotation: Any = Annotated[field.type, made]
-        yield inspect.Parameter(field.name, _KEYWORD, default=field.default, annotation=annotation)
+def _parameters(taker: Any) -> Iterator[inspect.Parameter]:
+    """Those of a function or a group. One that is itself a group is spelled out as its fields."""
+    for name, parameter in inspect.signature(taker).parameters.items():
+        if isinstance(option := parameter.default, typer.models.OptionInfo):
+            option.param_decls = option.param_decls or [f"--{name.replace('_', '-')}"]
+            option.rich_help_panel = taker.__doc__ if is_dataclass(taker) else None
+            OPTIONS[name] = option.param_decls[0].partition("/")[0]
+        if is_dataclass(parameter.annotation):
+            yield from _parameters(parameter.annotation)
+        else:
+            yield parameter.replace(kind=parameter.KEYWORD_ONLY)
+
+
+def _call(taker: Any, typed: dict[str, Any]) -> Any:
+    """Call a function, or make a group, with its share of what was typed."""
+    kinds = {name: each.annotation for name, each in inspect.signature(taker).parameters.items()}
+    groups = {name: _call(kind, typed) for name, kind in kinds.items() if is_dataclass(kind)}
+    return taker(**{name: typed.get(name) for name in kinds} | groups)
 
 
 @contextmanager
@@ -133,40 +123,29 @@ def _exit_status() -> Iterator[None]:
         sys.exit(CRASH)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
-        print("fairbound", version("fairbound"))
-        raise typer.Exit
-
-
 @APP.callback(
+    invoke_without_command=True,
     epilog=_examples(
         "fairbound demo --out loans.csv",
         "fairbound fit loans.csv --target outcome --positive repaid --out loans.model \\",
         '    --constraint "disparate_impact(sex) >= 0.8"',
         "fairbound predict loans.model applicants.csv",
-    )
+    ),
 )
-def _fairbound(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version."),
-    ] = False,
-) -> None:
+def _fairbound(version: bool = setting("--version", "Show the version.", False)) -> None:
     """Machine learning with a fairness guarantee: a certified model, or an account of why not.
 
     Exit status: 0 certified or done, 1 not certified or an alarm, 2 bad input, 3 a crash.
     """
+    if version:
+        print("fairbound", metadata.version("fairbound"))
+        raise typer.Exit
 
 
 @command("fairbound demo", "fairbound demo --out loans.csv")
 def demo(
-    out: Annotated[
-        Path | None, option("--out", "FILE", "Save the table, to try the other commands on.")
-    ] = None,
-    seed: Annotated[int, option("--seed", "N", "Draw other applicants.")] = 0,
+    out: Path | None = setting("FILE", "Save the table, to try the other commands on."),
+    seed: int = setting("N", "Draw other applicants.", 0),
 ) -> int:
     """See the guarantee at work on made-up loans.
 
@@ -177,23 +156,13 @@ def demo(
     return run(out, seed)
 
 
-@command(
-    "fairbound experiment study.toml --workers 4",
-    "fairbound experiment study.toml --plot-only --format pdf",
-)
+@command("fairbound experiment study.toml --workers 4 --format pdf")
 def experiment(
     config: Annotated[Path, typer.Argument(metavar="CONFIG.toml", help="What to compare.")],
-    workers: Annotated[int | None, option("--workers", "N", "Processes on this machine.")] = None,
-    scheduler: Annotated[
-        str | None, option("--scheduler", "ADDRESS", "A Dask scheduler to run the trials on.")
-    ] = None,
-    plot_only: Annotated[
-        bool, option("--plot-only", None, "Draw the figure from the trials already run.")
-    ] = False,
-    formats: Annotated[
-        list[str] | None,
-        option("--format", "NAME", "Save the figure as pdf or svg too. Repeatable."),
-    ] = None,
+    workers: int | None = setting("N", "Processes on this machine."),
+    scheduler: str | None = setting("ADDRESS", "A Dask scheduler to run the trials on."),
+    plot_only: bool = setting("", "Draw the figure from the trials already run.", False),
+    formats: list[str] | None = setting("--format NAME", "Also draw as pdf or svg. Repeatable."),
 ) -> int:
     """Compare methods over many trials and data sizes."""
     from fairbound.experiments import run_config

@@ -1,5 +1,6 @@
 """Results go to standard output, and all else to standard error. Text stays text."""
 
+import functools
 import hashlib
 import os
 import re
@@ -32,20 +33,16 @@ def _as_option(mention: re.Match[str]) -> str:
     return f"{OPTIONS[name]} {'' if value == 'True' else value.replace('None', 'none')}".rstrip()
 
 
-def say(text: str) -> None:
+def say(text: str, stream: TextIO | None = None) -> None:
     """Print a result."""
-    _write(text, sys.stdout)
+    text = "\n".join(map(printable, _MENTION.sub(_as_option, text).split("\n")))
+    encoding = (stream or sys.stdout).encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
 
 
 def note(text: str) -> None:
     """Print something that is not the result."""
-    _write(text, sys.stderr)
-
-
-def _write(text: str, stream: TextIO) -> None:
-    text = "\n".join(map(printable, _MENTION.sub(_as_option, text).split("\n")))
-    encoding = stream.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), file=stream, flush=True)
+    say(text, sys.stderr)
 
 
 @contextmanager
@@ -70,17 +67,11 @@ def step(doing: str) -> Iterator[None]:
 @contextmanager
 def plain_warnings() -> Iterator[None]:
     """Show each warning once, without the line of code that raised it."""
-    seen = set()
-
-    def show(message: Warning | str, *where: Any, **more: Any) -> None:
-        if (text := str(message).strip()) not in seen:
-            seen.add(text)
-            note(f"Warning: {text}")
-
+    note_once = functools.cache(note)
     with warnings.catch_warnings(action="always"):
         for for_programmers in (DeprecationWarning, FutureWarning, ImportWarning, ResourceWarning):
             warnings.simplefilter("ignore", for_programmers)
-        warnings.showwarning = show
+        warnings.showwarning = lambda text, *_, **__: note_once(f"Warning: {str(text).strip()}")
         yield
 
 

@@ -3,6 +3,7 @@
 import ast
 import warnings
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,23 @@ import fairbound
 from fairbound.cli.app import Data, command
 from fairbound.cli.console import check_outputs, note, recorded, say, show, step, write_report
 from fairbound.cli.options import Logged, Question, Reading, Showing, Testing, Training, typed
+from fairbound.errors import Code
 
 _WORDS = {"true": True, "false": False, "none": None}
 _COLUMNS = "actions", "rewards", "propensities", "episodes"
 _NOT_FOR_POLICIES = "target", "pos_label", "task", "y_range", "randomized", "safety_test"
+
+
+@dataclass(frozen=True)
+class Fitting:
+    """What both commands take."""
+
+    table: Data
+    question: Question
+    training: Training
+    testing: Testing
+    showing: Showing
+    reading: Reading
 
 
 @command(
@@ -24,19 +38,12 @@ _NOT_FOR_POLICIES = "target", "pos_label", "task", "y_range", "randomized", "saf
     "fairbound fit grades.csv --target grade --y-range 0 20 --report grades.html \\",
     '    --constraint "gap(Mean_Error, sex) <= 2"',
 )
-def fit(
-    table: Data,
-    question: Question,
-    training: Training,
-    testing: Testing,
-    showing: Showing,
-    reading: Reading,
-) -> int:
+def fit(given: Fitting) -> int:
     """Train a model and certify it.
 
     The promise is for one attempt on a table, so try limits and models with --dry-run first.
     """
-    return _train(table, None, question, training, testing, showing, reading)
+    return _train(given, None)
 
 
 @command(
@@ -44,53 +51,39 @@ def fit(
     '    --propensity chance --constraint "lowest(Improvement, gender) >= 0" --out lessons.model',
     without=[*_NOT_FOR_POLICIES, "minimize", "optimizer", "strategy", "alternatives"],
 )
-def policy(
-    table: Data,
-    logged: Logged,
-    question: Question,
-    training: Training,
-    testing: Testing,
-    showing: Showing,
-    reading: Reading,
-) -> int:
+def policy(logged: Logged, given: Fitting) -> int:
     """Learn a policy from logged decisions and certify it.
 
     The model predicts rewards. With --metadata, the log's columns have the Toolkit's names.
     """
-    return _train(table, logged, question, training, testing, showing, reading)
+    return _train(given, logged)
 
 
-def _train(
-    table: Path,
-    logged: Logged | None,
-    question: Question,
-    training: Training,
-    testing: Testing,
-    showing: Showing,
-    reading: Reading,
-) -> int:
+def _train(given: Fitting, logged: Logged | None) -> int:
     """Check that the options go together, and read the table or the log."""
-    inputs = [table, testing.safety, testing.split, reading.metadata]
-    check_outputs([training.out, showing.report], inputs)
+    question, training, testing = given.question, given.training, given.testing
+    inputs = [given.table, testing.safety, testing.split, given.reading.metadata]
+    check_outputs([training.out, given.showing.report], inputs)
     if not question.constraints:
-        raise fairbound.Code.MISSING_SETTING("A fit needs `constraints`. Give at least one.")
+        raise Code.MISSING_SETTING("A fit needs `constraints`. Give at least one.")
     if training.safety_fraction is not None and (testing.safety or testing.split):
-        message = "`safety_fraction` excludes `safety` and `split`. Give one of them."
-        raise fairbound.Code.CONFLICTING_SETTINGS(message)
+        raise Code.CONFLICTING_SETTINGS(
+            "`safety_fraction` excludes `safety` and `split`. Give one."
+        )
     if training.alternatives and not training.dry_run:
-        raise fairbound.Code.CONFLICTING_SETTINGS("`alternatives` is for `dry_run`. Add that.")
+        raise Code.CONFLICTING_SETTINGS("`alternatives` is for `dry_run`. Add that.")
     settings = typed(training, but=["model", "settings", "out", "dry_run", "alternatives"])
     with suppress(KeyError, ValueError):
         settings["safety_fraction"] = float(settings["safety_fraction"])
     if logged:
         settings |= typed(logged, but=_COLUMNS) | {"task": "policy"}
     spec = fairbound.Spec(**question.settings(), **settings)
-    recipe = fairbound.Recipe.of(spec, **question.roles(reading))
+    recipe = fairbound.Recipe.of(spec, **question.roles(given.reading))
     recipe = recipe.for_log(**typed(logged, but=settings)) if logged else recipe
     with step("Reading the table"):
         model = fairbound.make_estimator(spec, training.model, **_model_settings(training))
-        data = recipe.read(table, **vars(testing))
-    return _finish(model, data, testing.safety or table, training, showing)
+        data = recipe.read(given.table, **vars(testing))
+    return _finish(model, data, testing.safety or given.table, training, given.showing)
 
 
 def _finish(model: Any, data: Any, tested: Path, training: Training, showing: Showing) -> int:
@@ -138,8 +131,7 @@ def _model_settings(training: Training) -> dict[str, Any]:
     for text in training.settings or ():
         key, equals, value = (part.strip() for part in text.partition("="))
         if not equals:
-            message = f"--set takes a model setting, such as max_depth=8; got {text!r}."
-            raise fairbound.Code.BAD_SETTING(message)
+            raise Code.BAD_SETTING(f"--set takes a setting, such as max_depth=8; got {text!r}.")
         found[key] = _WORDS.get(value.lower(), value)
         with suppress(ValueError, SyntaxError, TypeError):
             found[key] = ast.literal_eval(value)
@@ -147,10 +139,9 @@ def _model_settings(training: Training) -> dict[str, Any]:
 
 
 def _outcome(certificate: Any, out: Path | None) -> str:
-    if certificate.passed and out is not None:
-        return f"Wrote the model to {out}."
     if certificate.passed:
-        return "The model was not saved. The same command with --out MODEL gives it again."
+        unsaved = "The model was not saved. The same command with --out MODEL gives it again."
+        return f"Wrote the model to {out}." if out else unsaved
     earlier = f" The file {out} is from an earlier fit." if out and out.is_file() else ""
     if certificate.is_untrained:
         return f"No model was written.{earlier} You may change the constraints and fit again."

@@ -1,8 +1,8 @@
 """The options, in the groups that commands share and that --help shows."""
 
-# ruff: noqa: RUF009 (A setting is a dataclass field.)
+# ruff: noqa: RUF009 (A setting is an option with its default.)
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +17,10 @@ def option(name: str, value: str | None, text: str) -> Any:
 
 
 def setting(usage: str, text: str, default: Any = None) -> Any:
-    """A field of a group. Its `usage` is its value's name, after any option name of its own."""
-    return field(default=default, metadata={"usage": usage, "text": text})
+    """An option. Its `usage` is any name other than its parameter's, and then its value's name."""
+    names = [word for word in usage.split() if word.startswith("--")]
+    value = usage.removeprefix("".join(names)).strip()
+    return typer.Option(default, *names, metavar=value or None, help=text)
 
 
 def typed(options: Any, *, but: Collection[str] = ()) -> dict[str, Any]:
@@ -40,28 +42,17 @@ class Question:
         'The positive label, or a condition such as ">= 3". Required for disparate_impact and '
         "equal_opportunity, where it is the favourable outcome.",
     )
-    sensitive: list[str] | None = setting(
-        "COL", "Sensitive, like the columns in constraints. Repeatable."
-    )
+    sensitive: list[str] | None = setting("COL", "Sensitive, as those in constraints. Repeatable.")
     units: str | None = setting(
-        "--unit COL",
-        "The column that names each person, where some have several rows. A fit refuses a "
-        "table that seems to need it, unless this is none.",
+        "--unit COL", "Each person's id, if some have several rows. Or none, to skip that check."
     )
     delta: list[float] | None = setting(
-        "P",
-        "The allowed chance of a false certificate, once or for each constraint. [default: 0.05]",
+        "P", "The allowed chance of a false certificate, once or per constraint. [default: 0.05]"
     )
-    task: str | None = setting(
-        "NAME", "classification or regression. By default, as the measures show."
-    )
-    y_range: tuple[float, float] | None = setting(
-        "LOW HIGH", "For regression, the limits that the target always keeps."
-    )
+    task: str | None = setting("NAME", "classification or regression. [default: by the measures]")
+    y_range: tuple[float, float] | None = setting("LOW HIGH", "Limits that a numeric target keeps.")
     randomized: bool = setting("", "Decisions are drawn from probabilities.", False)
-    inequality: str | None = setting(
-        "NAME", "auto, or else gaffke, betting, bernstein, hoeffding, t-test."
-    )
+    inequality: str | None = setting("NAME", "auto, gaffke, betting, bernstein, hoeffding, t-test.")
     safety_test: str | None = setting("NAME", "joint, or else classic, which needs more rows.")
     random_state: int | None = setting("--seed N", "Seeds the shuffle, with the data. [default: 0]")
 
@@ -74,7 +65,7 @@ class Question:
         """The arguments of `Recipe.of`."""
         roles: dict[str, Any] = {"target": self.target, "sensitive": self.sensitive or ()}
         roles |= {"units": None if self.units == "none" else self.units} if self.units else {}
-        return roles | {"metadata": reading.metadata, "dialect": reading.dialect()}
+        return roles | reading.options()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,32 +73,20 @@ class Training:
     """How to train"""
 
     model: str = setting(
-        "NAME",
-        "boosted, scorecard, tree, forest, logistic (or linear), lightgbm or xgboost.",
-        "boosted",
+        "NAME", "boosted, scorecard, tree, forest, logistic, linear, lightgbm, xgboost.", "boosted"
     )
-    settings: list[str] | None = setting(
-        "--set KEY=VALUE", "A model setting, such as max_depth=8. Repeatable."
-    )
+    settings: list[str] | None = setting("--set KEY=VALUE", "Such as max_depth=8. Repeatable.")
     minimize: str | None = setting(
         "TEXT", 'The objective, such as "5*FN + FP". [default: ERR or Mean_Squared_Error]'
     )
-    drop: list[str] | None = setting(
-        "COL", "Leave a column out. The split stays as it is. Repeatable."
-    )
-    allow: list[str] | None = setting(
-        "COL", "Use a column that would be withheld by default. Repeatable."
-    )
+    drop: list[str] | None = setting("COL", "Leave a column out, with the same split. Repeatable.")
+    allow: list[str] | None = setting("COL", "Use a column that would be withheld. Repeatable.")
     group_blind: bool = setting(
-        "--group-blind/--no-group-blind",
-        "Withhold sensitive columns, and their recodings, from the model.",
-        True,
+        "--group-blind/--no-group-blind", "Withhold sensitive columns and their recodings.", True
     )
     optimizer: str | None = setting("NAME", "auto, or else threshold (one cut-off) or kkt.")
     strategy: str | None = setting("NAME", "sequence, or else doubled or two-term.")
-    safety_fraction: str | None = setting(
-        "SHARE", "The share of rows kept to test. [default: auto]"
-    )
+    safety_fraction: str | None = setting("SHARE", "The rows kept to test. [default: auto]")
     out: Path | None = setting("MODEL", "Save the model, if it is certified.")
     dry_run: bool = setting("", "Forecast the outcome from the training rows alone.", False)
     alternatives: bool = setting("", "With --dry-run, compare other models and rules.", False)
@@ -125,9 +104,7 @@ class Logged:
         "The chance of the action taken, as a column or a number. Or one option for each action, "
         "with columns named after them.",
     )
-    episodes: str | None = setting(
-        "--episode COL", "Each row's episode, if it is one of its steps."
-    )
+    episodes: str | None = setting("--episode COL", "Each row's episode, if rows are steps.")
     discount: float | None = setting("G", "What a reward one step later is worth. [default: 1]")
     horizon: int | None = setting("N", "The most steps of an episode that count.")
 
@@ -152,9 +129,10 @@ class Reading:
     sheet: str | None = setting("NAME", "The sheet of a workbook.")
     header_line: int | None = setting("N", "The line that holds the column names.")
     missing: list[str] | None = setting("TEXT", "Another way to write a missing value. Repeatable.")
-    categories: list[str] | None = setting(
-        "COL", "A column that only looks like numbers. Repeatable."
-    )
+    categories: list[str] | None = setting("COL", "Labels that look like numbers. Repeatable.")
+
+    def options(self) -> dict[str, Any]:
+        return {"metadata": self.metadata, "dialect": self.dialect()}
 
     def dialect(self) -> Any:
         return fairbound.tables.Dialect(**typed(self, but=["metadata"]))
@@ -169,7 +147,5 @@ class Showing:
 
     def __post_init__(self) -> None:
         if self.report and self.report.suffix.lower() in (".pdf", ".png", ".svg", ".json", ".docx"):
-            raise fairbound.Code.BAD_OUTPUT(
-                f"--report writes a web page, so its name cannot end in {self.report.suffix}. Use "
-                ".html. A browser prints the page to PDF."
-            )
+            message = f"--report writes a web page, and not {self.report.suffix}. Use .html."
+            raise fairbound.Code.BAD_OUTPUT(f"{message} A browser prints the page to PDF.")
