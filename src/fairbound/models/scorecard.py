@@ -103,10 +103,8 @@ class Scorecard(Additive):
             self.directions_ = _directions(smoother, fitted, self.monotonic_cst, X)
             self.table_, self.constant_ = smoother.project(table, self.directions_), constant
         if classes:
-            self.table_, self.constant_ = (
-                self.table_.round(DIGITS),
-                np.round(self.constant_, DIGITS),
-            )
+            self.table_ = self.table_.round(DIGITS)
+            self.constant_ = np.round(self.constant_, DIGITS)
         return self
 
 
@@ -119,10 +117,9 @@ class Boosted(Additive):
     """
 
     _trees: ClassVar[Any]
-    _SIZED = ("max_iter", "max_leaf_nodes", "min_samples_leaf", "l2_regularization", "max_features")
 
     def __init__(self, **settings: Any) -> None:
-        defaults = self._trees().get_params() | dict.fromkeys(self._SIZED, "auto")
+        defaults = self._trees().get_params() | dict.fromkeys(_sized(1, {}), "auto")
         self.__dict__.update(defaults | {"early_stopping": False} | settings)
 
     @classmethod
@@ -145,8 +142,7 @@ class Boosted(Additive):
         weights = np.ones(len(X)) if sample_weight is None else np.asarray(sample_weight, float)
         if own.get("class_weight") is not None:
             weights = weights * compute_sample_weight(own.pop("class_weight"), y)
-        settings = _sized(len(X), own) | {"early_stopping": False} | own
-        settings["random_state"] = self.random_state
+        settings = _sized(len(X), own) | own | {"random_state": self.random_state}
         self.directions_: dict[int, int] = {}
         self.basis_: Any = None
         if classes > 2 or "loss" in own:
@@ -162,10 +158,9 @@ class Boosted(Additive):
         self.directions_ = _directions(smoother, fitted, self.monotonic_cst, X)
         # The trees never see a directed column that points may have to weaken.
         apart = sorted(self.directions_.keys() & (guide.revealing if guide else ()))
-        kept = np.full(len(table), _KEPT)
-        for index in apart:
-            kept[self.basis_.spans[index]] = 1.0
-        self.table_ = kept * smoother.project(table, self.directions_)
+        self.table_ = smoother.project(table, self.directions_)
+        for index, span in enumerate(self.basis_.spans):
+            self.table_[span] *= 1.0 if index in apart else _KEPT
         first, rest = self.basis_.points(X, np.column_stack([table, self.table_])).T
         if classes:
             target, precision = newton_step(first + constant, target)
@@ -205,6 +200,7 @@ def _sized(rows: int, own: dict[str, Any]) -> dict[str, Any]:
         "min_samples_leaf": int(np.clip(rows / 20, 1, 10)),
         "l2_regularization": 3.0,
         "max_features": 0.4,
+        "early_stopping": False,
     }
 
 
@@ -217,11 +213,8 @@ def _binned(X: pd.DataFrame, apart: Any = ()) -> pd.DataFrame:
         elif column.dtype.kind == "f":
             few, counts = np.unique(column.iloc[:MOST_ROWS].dropna(), return_counts=True)
             if len(few) > _BINS or (len(X) > MOST_ROWS and len(few)):
-                few = (
-                    quantiles(few, counts, shares, counts.sum() / _BINS)
-                    if len(few) > _BINS
-                    else few
-                )
+                if len(few) > _BINS:
+                    few = quantiles(few, counts, shares, counts.sum() / _BINS)
                 nearest = few[np.searchsorted((few[1:] + few[:-1]) / 2, column)]
                 X.isetitem(index, np.where(column.isna(), np.nan, nearest))
     return X

@@ -100,7 +100,6 @@ class MarginPredictor:
         shares: Shares | None = None,
     ) -> None:
         self.plans, self.inequality, self.objective = plans, inequality, objective
-        self.counts_decisions = target.classes is not None
         named = [*variables(objective), *(v for plan in plans for v in plan.constraint.variables)]
         self.variables = list(dict.fromkeys(named))
         self._terms = {Term.of(variable): i for i, variable in enumerate(self.variables)}
@@ -205,11 +204,10 @@ class MarginPredictor:
             own = slice(*self._starts[index : index + 2])
             # Variables err independently, so their errors do not add up as their margins do.
             noise = np.sqrt(errors[own] / len({variable for variable, _ in curve.deltas}))
-            tested, wider = (
-                self._curve_upper(curve, moments.mean, widths) + self._constants[index]
-                for widths in (margins[own], margins[own] + noise)
-            )
-            margin[index], error[index] = tested - value[index], np.maximum(wider - tested, 1e-6)
+            tested = self._curve_upper(curve, moments.mean, margins[own])
+            wider = self._curve_upper(curve, moments.mean, margins[own] + noise)
+            margin[index] = tested + self._constants[index] - value[index]
+            error[index] = np.maximum(wider - tested, 1e-6)
         return Prediction(value, _finite(margin), error)
 
     def _curve_upper(self, curve: Curve, mean: Array, widths: Array) -> Array:

@@ -13,7 +13,7 @@ from fairbound.search.sweeps import Ranking, Sweeper
 from fairbound.search.walks import easy_checks
 
 _LENGTHS = (0.0, 0.06, 0.12, 0.2, 0.3, 0.45, 0.65, 0.9, 1.3, 2.0, 3.5)  # Of the score's spread.
-_FINE, _MOST_STEPS = 0.18, 70  # Standard errors between the rules of a path, and how many it has.
+_FINE, _MOST_STEPS = 0.26, 70  # Standard errors between the rules of a path, and how many it has.
 _CUTOFFS = 96
 _SURE = 6.0
 

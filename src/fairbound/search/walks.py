@@ -77,23 +77,20 @@ def plan_walks(
         return Walks(order, z_score[order])
 
     back = easy_checks(goal, scores[:, objective.argmin()])
-    ahead = predictor.joint(np.where(back[:, None], np.inf, scores))
     options = [(order, 0.0), (_along(goal, path, z_score), 0.0)]
+    ahead = predictor.joint(np.where(back[:, None], np.inf, scores))
     if back.any():
         # A rule is of use if the checks that come back would pass it, were the others to stop.
         room = scores[back].min(axis=0) + np.maximum(ahead, 0.0)
         usable = allowed(np.minimum(ahead, room + 4)) & (room > min(0.5, room.max() - 0.5))
-        orders = [_along(goal, path, ahead)]
-        orders += [pick(goal, ahead, objective, usable)] if usable.any() and not path else []
-        options += itertools.product(orders, _SHARES)
+        order = _along(goal, path, ahead) if path else pick(goal, ahead, objective, usable)
+        options += [(order, share) for share in _SHARES]
     options = [option for option in options if option[0]]
-    if len(options) == 1:
-        return Walks(order, z_score[order])
     failure = max(fallback, *(objective[order[-1]] + 1e-9 for order, _ in options))
 
     def tried(order: list[int], share: float) -> tuple[float, Walks]:
-        some, moved = moments.of(order), back & (share > 0)
-        reached, met = _simulate(goal, some, goal.predict(some, seen), moved, share)
+        moved = back & (share > 0)
+        reached, met = _simulate(goal, moments.of(order), seen, moved, share)
         worth = np.where(met, objective[order][reached - 1], failure).mean()
         checks = frozenset(itertools.compress(predictor.checks, moved))
         window = float(met.sum() / max(np.count_nonzero(reached), 1)) if share else 1.0
@@ -111,10 +108,11 @@ def easy_checks(goal: Goal, plain: Array) -> Array:
 
 def pick(goal: Goal, z_score: Array, objective: Array, allowed: Array) -> list[int]:
     """Rules that beat every more cautious one, from the most cautious on."""
-    highest, lowest, top = levels(goal)[0], levels(goal)[-1], z_score[allowed].max()
+    if not len(rules := np.flatnonzero(allowed)):
+        return []
+    highest, lowest, top = levels(goal)[0], levels(goal)[-1], z_score[rules].max()
     # Rules that are as good as sure, or as sure as any can be, differ only in their objective.
     z_score = np.minimum(z_score, highest if top >= highest else top - 0.1)
-    rules = np.flatnonzero(allowed)
     rules = rules[np.lexsort((objective[rules], -z_score[rules]))]
     better = np.diff(np.minimum.accumulate(objective[rules])) < 0
     rules = rules[np.append(True, better & (z_score[rules[1:]] >= lowest))]
@@ -142,23 +140,18 @@ def _spaced(goal: Goal, rules: list[int], z_score: Array, step: float) -> list[i
 
 
 def _simulate(
-    goal: Goal, moments: Moments, prediction: Prediction, back: Array, share: float
+    goal: Goal, moments: Moments, seen: int, back: Array, share: float
 ) -> tuple[Array, Array]:
     """For many draws of the safety rows: how many rules pass in turn, and if one is returned."""
-    predictor, (checks, rules) = goal.predictor, prediction.value.shape
+    predictor, prediction = goal.predictor, goal.predict(moments, seen)
+    checks, rules = prediction.value.shape
     delta = min(min(plan.delta for plan in predictor.plans), 0.2)
     widening = ndtri(delta * np.where(back, share, 1 - share)) / ndtri(delta)
     z_score = prediction._replace(margin=prediction.margin * widening[:, None]).z_score
     draws = int(np.clip(_MOST_VALUES // (checks * rules), 20, 400))
-    noise = check_noise(predictor, moments.of([rules // 2]), rules * draws)
-    noise = noise.reshape(checks, rules, draws)
-    # Between 0/1 values, a change in the mean is a share of rows that are decided otherwise.
-    spread = moments.variance[:, 1:] + moments.variance[:, :-1] + 1e-12
-    flipped = (np.abs(np.diff(moments.mean)) / spread).mean(axis=0)
-    alike = 1 - flipped.clip(0, 1) * predictor.counts_decisions
-    for rule, kept in enumerate(alike, 1):
-        noise[:, rule] = kept * noise[:, rule - 1] + (1 - kept**2) ** 0.5 * noise[:, rule]
-    scores = (z_score[:, :, None] - noise).reshape(checks, -1)
+    # The rules decide most rows alike, so one draw of the error serves them all.
+    noise = check_noise(predictor, moments.of([rules // 2]), draws)
+    scores = (z_score[:, :, None] - noise[:, None]).reshape(checks, -1)
     ahead, behind = (
         (predictor.lowest(np.where(side[:, None], np.inf, scores)) > 0).reshape(rules, draws)
         for side in (back, ~back)

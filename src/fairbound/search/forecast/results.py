@@ -11,7 +11,6 @@ import numpy as np
 
 from fairbound.core.types import Array
 from fairbound.errors import Code
-from fairbound.search.alternatives import draw_frontier
 from fairbound.search.chance import LIKELY
 from fairbound.search.performance import LITTLE_LEAD
 from fairbound.words import printable
@@ -115,6 +114,8 @@ class Forecast:
 
     def plot_alternatives(self) -> Figure:
         """Draw each alternative's objective against the first constraint's value."""
+        from fairbound.search.forecast.plot import draw_frontier
+
         first = self.constraints[0]
         return draw_frontier(self.alternatives, self.minimize, first.text, first.limit)
 
