@@ -185,4 +185,4 @@ def test_no_band_of_a_scorecard_is_empty(seed):
     X = np.column_stack([values, rng.exponential(30, 3000).round() * (rng.random(3000) < 0.3) + 13])
     basis = Basis.learn(X, BANDED)
     rows = basis.design(X).sum(axis=0)
-    assert all(rows[span].all() for _, span in basis.ordered())
+    assert all(rows[span].all() for span in basis.ordered.values())

@@ -48,15 +48,14 @@ class Smoother:
         total, penalty = weights.sum(), pull * self._penalty
         centre, means = design.T @ weights / total, weights @ targets / total
         right = design.T @ (weights[:, None] * (targets - means))
+
+        def times(table: Array) -> Any:
+            return design.T @ (weights * (design @ table - centre @ table)) + penalty @ table
+
         if self.basis.size <= _MOST_SOLVED:
-            gram = design.T @ (design * weights[:, None]) + penalty
-            gram = gram - total * np.outer(centre, centre)
-            tables = linalg.cho_solve(linalg.cho_factor(gram), right)
+            gram = design.T @ (design * weights[:, None]) - total * np.outer(centre, centre)
+            tables = linalg.cho_solve(linalg.cho_factor(gram + penalty), right)
         else:
-
-            def times(table: Array) -> Any:
-                return design.T @ (weights * (design @ table - centre @ table)) + penalty @ table
-
             gram = LinearOperator(penalty.shape, times, dtype=float)
             scale = sparse.diags_array(1 / (self._squares * weights.mean() + penalty.diagonal()))
             tables = np.column_stack([cg(gram, b, M=scale, maxiter=60)[0] for b in right.T])
@@ -97,7 +96,7 @@ class Smoother:
     def directions(self, fitted: Fitted) -> dict[int, int]:
         """The columns whose effect plainly rises (1) or falls (-1) with their value."""
         table, precision, found = fitted.table, self.weights * fitted.precision, {}
-        for index, span in self.basis.ordered():
+        for index, span in self.basis.ordered.items():
             if (whole := self.spread(table, span)) * precision.sum() > _EVIDENT:
                 whole += self._roughness(index, precision, fitted.errors)
                 for sign in (1, -1):
@@ -122,8 +121,7 @@ class Smoother:
         """The nearest table in which no column goes against its direction."""
         table = table.copy()
         for index, sign in directions.items():
-            whole = self.basis.spans[index]
-            span = slice(whole.start, whole.stop - bool(self.basis.levels))
+            span = self.basis.ordered[index]
             if self.basis.shapes[index].lower() == LINE:
                 table[span] *= sign * table[span] > 0
             else:
@@ -144,7 +142,7 @@ def _penalty(basis: Basis, squares: Array) -> Any:
         return sparse.diags_array(LEVEL * (squares * 100).clip(max=0.25).clip(squares) + 1e-9)
     size, ridge = basis.size, np.full(basis.size, LEVEL)
     steps, bends = np.zeros((2, size))
-    for index, span in basis.ordered():
+    for index, span in basis.ordered.items():
         if basis.shapes[index].lower() in (CURVE, BANDS):
             ridge[span], count = 0.03, span.stop - span.start
             steps[span.start : span.stop - 1] = STEP

@@ -1,13 +1,11 @@
 """Tables of points: a number for each category, band or stretch of each of the user's columns."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -38,7 +36,7 @@ class Basis:
     levels: list[list[Any]]
 
     @classmethod
-    def learn(cls, X: Any, shape: str, most: int = _MOST_CATEGORIES) -> Basis:
+    def learn(cls, X: Any, shape: str, most: int = _MOST_CATEGORIES) -> Self:
         """Place the levels for some training rows, with numbers entering in this shape."""
         if sparse.issparse(X):
             return cls(LINE * X.shape[1], [])
@@ -47,11 +45,11 @@ class Basis:
         found = [_place(c, shape, count, most) for _, c in pd.DataFrame(X, copy=False).items()]
         return cls("".join(shape for shape, _ in found), [levels for _, levels in found])
 
-    def with_numbers_of(self, other: Basis) -> Basis:
+    def with_numbers_of(self, other: Self) -> Self:
         """This basis, with the other's levels for the columns that both have in one shape."""
         parts = zip(self.shapes, self.levels, other.shapes.lower(), other.levels, strict=True)
         levels = [b if mine == theirs != CATEGORIES else a for mine, a, theirs, b in parts]
-        return Basis(self.shapes, levels)
+        return replace(self, levels=levels)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -65,11 +63,11 @@ class Basis:
     def size(self) -> int:
         return int(self.spans[-1].stop)
 
-    def ordered(self) -> Iterator[tuple[int, slice]]:
-        """Each column of numbers, and its entries from low to high. A line has one: its slope."""
-        for index, (shape, span) in enumerate(zip(self.shapes.lower(), self.spans, strict=True)):
-            if shape != CATEGORIES:
-                yield index, slice(span.start, span.stop - bool(self.levels))
+    @cached_property
+    def ordered(self) -> dict[int, slice]:
+        """By column of numbers, its entries from low to high. A line has one: its slope."""
+        spans = (slice(span.start, span.stop - bool(self.levels)) for span in self.spans)
+        return {i: span for i, span in enumerate(spans) if self.shapes[i] != CATEGORIES}
 
     def design(self, X: Any) -> Any:
         """The matrix that gives each row's points when multiplied with a table."""
@@ -94,7 +92,7 @@ class Basis:
         blocks = (take(X, slice(start, start + step)) for start in range(0, X.shape[0] or 1, step))
         return np.concatenate([self.design(block) @ tables for block in blocks])
 
-    def _entries(self, index: int, column: pd.Series[Any]) -> list[tuple[Array, Any]]:
+    def _entries(self, index: int, column: "pd.Series[Any]") -> list[tuple[Array, Any]]:
         shape, levels = self.shapes[index], self.levels[index]
         if shape == CATEGORIES:
             codes, values = factorize(column)
@@ -136,7 +134,7 @@ class Basis:
             yield from zip([str(name)] * len(points), [*words, rest], points, strict=False)
 
 
-def _place(column: pd.Series[Any], shape: str, count: int, most: int) -> tuple[str, list[Any]]:
+def _place(column: "pd.Series[Any]", shape: str, count: int, most: int) -> tuple[str, list[Any]]:
     if (kind := kind_of_numbers(column)) is None:
         codes, found = factorize(column)
         counts = np.bincount(codes + 1, minlength=len(found) + 1)[1:]

@@ -33,12 +33,11 @@ def declared_directions(fitted: Any, names: Sequence[str]) -> dict[int, int]:
             continue  # A search keeps the estimator that it started from.
         wrapped = any(hasattr(each, "steps") for each in parts_of(final))
         features = trace(steps, list(map(Feature, names)), getattr(final, "n_features_in_", 0))
-        known = [str(n).replace(" ", "_") for n in getattr(final, "feature_names_in_", names)]
-        places = {name: place for place, name in enumerate(known)}
+        known = enumerate(getattr(final, "feature_names_in_", names))
+        places = {str(name).replace(" ", "_"): place for place, name in known}
+        pairs = list(enumerate(signs))
         if isinstance(signs, Mapping):
             pairs = [(places.get(str(name).replace(" ", "_"), -1), s) for name, s in signs.items()]
-        else:
-            pairs = list(enumerate(signs))
         for place, sign in (pair for pair in pairs if pair[1]):
             feature = features[place] if 0 <= place < len(features) and not wrapped else None
             if feature is None or feature.name not in names:

@@ -60,9 +60,9 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
         "recodings, and columns that give a group away unless they are in `allow`."
     )
     first = list(_first_readers(estimator))
-    picks = [pick for part in first for pick in _picks(part)]
-    steps, final = unwrap(estimator)
-    named = [name for part in (*first, *steps, final) for name in _names(part)]
+    (steps, final), named = unwrap(estimator), list[Any]()
+    for pick in (pick for part in (*first, *steps, final) for pick in _picks(part)):
+        named += (pick.start, pick.stop) if isinstance(pick, slice) else np.ravel(pick).tolist()
     for model in (part for part in first if isinstance(part, FrozenEstimator)):
         named += list(getattr(model, "feature_names_in_", []))
         if getattr(model, "n_features_in_", None) == len(columns.names):
@@ -74,8 +74,8 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
         )
     signs = [getattr(part, name, None) for part in first for name in SIGNS]
     lengths = [len(s) for s in signs if isinstance(s, list | tuple | np.ndarray)]
-    whole = max(lengths, default=0) > len(columns.used)
-    if whole or any(_is_shifted(pick, columns) for pick in picks):
+    shifted = any(_is_shifted(pick, columns) for part in first for pick in _picks(part))
+    if shifted or max(lengths, default=0) > len(columns.used):
         raise Code.WITHHELD_COLUMN(
             f"The estimator picks columns by position, and withholding {listing(withheld)} shifts "
             f"them. {fix} Pick columns by name, take those out of X, or set `group_blind=False`."
@@ -84,13 +84,12 @@ def check_reads_no_withheld(estimator: Any, columns: Columns) -> None:
 
 def in_frozen_order(estimator: Any, columns: Columns) -> Columns:
     """The columns in the order that a trained model names them. Not every library checks that."""
-    names = getattr(estimator, "feature_names_in_", ()) if columns.framed else ()
-    if not isinstance(estimator, FrozenEstimator) or not len(names):
-        return columns
+    frozen = columns.framed and isinstance(estimator, FrozenEstimator)
+    names = getattr(estimator, "feature_names_in_", ()) if frozen else ()
     # LightGBM writes spaces as underscores.
     places = {str(columns.names[index]).replace(" ", "_"): index for index in columns.used}
     wanted = [str(name).replace(" ", "_") for name in names]
-    if sorted(wanted) != sorted(places) or len(places) != len(columns.used):
+    if not wanted or sorted(wanted) != sorted(places) or len(places) != len(columns.used):
         return columns
     used = tuple(places[name] for name in wanted)
     order = [columns.used.index(index) for index in used]
@@ -106,13 +105,16 @@ def check_reads_rows_alone(estimator: Any, reader: Reader, X: Any) -> None:
         return
     rows = np.arange(min(X.shape[0], _COMPARED_ROWS))
 
-    def read(some: Any) -> Any:
-        reading: Any = reader.read(take(X, some))
+    def read(positions: Any) -> Any:
+        reading: Any = reader.read(take(X, positions))
         return reading.toarray() if sparse.issparse(reading) else reading
 
     # One row at a time: a smaller batch still has every category, and much the same means.
     # Rows with an empty cell get their own look, since a step may fill in just those.
-    picked = np.union1d(rows[:: len(rows) // _FEW + 1], _with_gaps(take(X, rows))[:_FEW])
+    some = take(X, rows)
+    empty = np.isnan(some.sum(axis=1)) if sparse.issparse(X) else np.asarray(pd.isna(some))
+    gaps = np.flatnonzero(np.reshape(empty, (len(rows), -1)).any(axis=1))
+    picked = np.union1d(rows[:: len(rows) // _FEW + 1], gaps[:_FEW])
     together, apart = read(rows)[picked], np.concatenate([read(row) for row in rows[picked, None]])
     if not np.allclose(together, apart, rtol=1e-3, atol=1e-4):
         raise Code.BATCH_DEPENDENT(
@@ -122,21 +124,14 @@ def check_reads_rows_alone(estimator: Any, reader: Reader, X: Any) -> None:
         )
 
 
-def _with_gaps(X: Any) -> Any:
-    empty = np.isnan(X.sum(axis=1)) if sparse.issparse(X) else np.asarray(pd.isna(X))
-    return np.flatnonzero(np.reshape(empty, (X.shape[0], -1)).any(axis=1))
-
-
 def parts_of(thing: Any) -> Iterator[Any]:
     """An estimator and all that it is built from, with what a search has put in."""
     yield thing
-    inside: Any = ()
     if hasattr(thing, "get_params") and not isinstance(thing, type):
-        inside = [*thing.get_params(deep=False).values(), getattr(thing, "best_estimator_", None)]
-    elif isinstance(thing, Mapping | list | tuple):
-        inside = thing.values() if isinstance(thing, Mapping) else thing
-    for part in inside:
-        yield from parts_of(part)
+        thing = [*thing.get_params(deep=False).values(), getattr(thing, "best_estimator_", None)]
+    if isinstance(thing, Mapping | list | tuple):
+        for part in thing.values() if isinstance(thing, Mapping) else thing:
+            yield from parts_of(part)
 
 
 def _may_run_any_code(part: Any) -> bool:
@@ -156,9 +151,7 @@ def _first_readers(estimator: Any) -> Iterator[Any]:
         members = members or getattr(estimator, "transformer_list", ())
         wrapped = (getattr(estimator, name, None) for name in ("estimator", "regressor"))
         inner = [*(entry[1] for entry in members), *wrapped]
-    for part in inner:
-        if hasattr(part, "fit"):
-            yield from _first_readers(part)
+    yield from (each for part in inner if hasattr(part, "fit") for each in _first_readers(part))
 
 
 def _picks(part: Any) -> list[Any]:
@@ -167,11 +160,6 @@ def _picks(part: Any) -> list[Any]:
     picks += [getattr(part, name, None) for name in ("categorical_features", "categorical_feature")]
     picks += [list(s) for name in SIGNS if isinstance(s := getattr(part, name, None), Mapping)]
     return [pick for pick in picks if pick is not None and not callable(pick)]
-
-
-def _names(part: Any) -> Iterator[Any]:
-    for pick in _picks(part):
-        yield from (pick.start, pick.stop) if isinstance(pick, slice) else np.ravel(pick).tolist()
 
 
 def _is_shifted(pick: Any, columns: Columns) -> bool:

@@ -31,12 +31,8 @@ class Guide(NamedTuple):
 class Additive(BaseEstimator):  # type: ignore[misc]
     """A model whose score holds a table of points, in which no clear direction is reversed.
 
-    Attributes
-    ----------
-    basis_, table_, constant_
-        That table. With more than two classes it has a column for each.
-    directions_ : dict
-        By position, the columns with which the score never falls (1) or never rises (-1).
+    `basis_`, `table_` and `constant_` hold it, with a column for each of more than two classes.
+    `directions_` has, by position, the columns with which it never falls (1) or rises (-1).
     """
 
     constant_: Any

@@ -32,7 +32,7 @@ def guide_for(estimator: Any, training: Sample) -> Guide | None:
         smoother, member = Smoother(basis, some.X, some.weights), some.membership()
         for table in smoother.fit(2 * member / member.std(axis=0).clip(1e-9), 0.25)[0].T:
             least = max(_REVEALING * np.var(smoother.design @ table), 4 * _EVIDENT / len(member))
-            revealing |= {i for i, span in basis.ordered() if smoother.spread(table, span) > least}
+            revealing |= {i for i, s in basis.ordered.items() if smoother.spread(table, s) > least}
     return Guide(basis, frozenset(revealing))
 
 
@@ -96,7 +96,7 @@ class Adjuster:
         # Among interactions the model's smallest step may be 0, so points may cancel none of it.
         for index, sign in declared_directions(self._fitted, list(map(str, names))).items():
             self._directions[index], self._effect[basis.spans[index]] = sign, 0.0
-            if not sign or index not in dict(basis.ordered()):
+            if not sign or index not in basis.ordered:
                 del self._directions[index]
                 self._free[basis.spans[index]] = False
 

@@ -26,9 +26,7 @@ class Cells:
         # Profiles are of one stratum where they are in the same groups.
         masks = [group.mask for group in training.problem.groups]
         strata = _combined(np.zeros(len(training.problem.profiles.counts), int), masks)
-        outcomes = rows.labels.astype(np.int64)
-        if rows.known is not None:
-            outcomes[~rows.known] = self.classes
+        outcomes = np.where(True if rows.known is None else rows.known, rows.labels, self.classes)
         self.codes = _combined(strata[rows.profiles], [outcomes])
         for values in own.values():
             by_cell = pd.Series(values @ np.arange(1, values.shape[1] + 1)).groupby(self.codes)
@@ -51,16 +49,14 @@ class Cells:
                     values[..., index] += weight * value[self.labels]
                     inside[..., index] *= in_scope[self.labels]
                 else:
-                    values[..., index] += weight * self._cell_means(own[variable.name])
+                    means = pd.DataFrame(own[variable.name]).groupby(self.codes).mean()
+                    values[..., index] += weight * means.to_numpy()
         decided = np.broadcast_to(np.eye(self.classes), (*inside.shape[:2], self.classes))
-        self.table = np.concatenate([inside, inside * values, inside * values**2, decided], axis=2)
-        self.table *= self.weights[:, None, None]
+        sums = np.dstack([inside, inside * values, inside * values**2, decided])
+        self.table = sums * self.weights[:, None, None]
         self.constants = np.tensordot(self.counts, self.table, 1)  # Each class for every row.
         objectives = predictor.objective_values(self.means(self.constants))
         self.best_constant, self.fallback = int(objectives.argmin()), float(objectives.min())
-
-    def _cell_means(self, values: Array) -> Array:
-        return np.column_stack([np.bincount(self.codes, v) / self.counts for v in values.T])
 
     def means(self, sums: Array) -> Array:
         """Each term's mean, one column per row of `sums`. An empty set gives mid-range."""

@@ -13,7 +13,6 @@ from fairbound.core.auditing import counted_evidence
 from fairbound.core.evidence import Evidence, Outputs, Rows
 from fairbound.core.plan import Plan
 from fairbound.core.safety import SafetyTest
-from fairbound.core.tree import Group
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule
 from fairbound.search.margins import MarginPredictor, Moments
@@ -85,8 +84,8 @@ class Need(NamedTuple):
 
 def round_up(rows: float) -> int:
     """An estimated number of rows, to two significant figures."""
-    unit = 10 ** max(0, math.floor(math.log10(max(rows, 1))) - 1)
-    return int(math.ceil(rows / unit) * unit)
+    unit: int = 10 ** max(len(str(int(rows))) - 2, 0)
+    return math.ceil(rows / unit) * unit
 
 
 def find_need(
@@ -101,11 +100,9 @@ def find_need(
         grown = moments._replace(share=share)
         z_score = predictor.predict(grown, rows=tested.sum(), seen=math.inf).z_score
         # The worst check, and all checks' risks added up, settle most cases without a draw.
-        if ndtr(predictor.lowest(z_score)[0]) < LIKELY:
-            return False
-        return (
-            ndtr(-z_score).sum() < 1 - LIKELY or joint_chance(predictor, grown, z_score) >= LIKELY
-        )
+        worst, risks = ndtr(predictor.lowest(z_score)[0]), ndtr(-z_score).sum()
+        unsettled = worst >= LIKELY and risks >= 1 - LIKELY
+        return bool((joint_chance(predictor, grown, z_score) if unsettled else worst) >= LIKELY)
 
     alike = bisect.bisect_left(_FACTORS, True, key=lambda factor: likely(moments.share * factor))
     if alike == len(_FACTORS):
@@ -113,15 +110,11 @@ def find_need(
     # Raise the smallest sets to a common floor. At the last floor, every set has grown enough.
     shares = moments.share[moments.share > 0]
     floors = np.geomspace(1.1 * shares.min(), _FACTORS[alike] * shares.max(), 127)
-    floor = floors[
-        bisect.bisect_left(floors[:-1], True, key=lambda f: likely(moments.share.clip(f)))
-    ]
-    factors: dict[Group, float] = {}
-    for term, share in zip(predictor.terms, moments.share[:, 0], strict=True):
-        if 0 < share < floor:
-            factors[term.rows.group] = max(factors.get(term.rows.group, 1.0), floor / share)
-    by_group = {
-        str(group): round_up(tested[group.mask].sum() * table_rows / tested.sum() * factor)
-        for group, factor in sorted(factors.items(), key=lambda item: -item[1])
-    }
+    level = bisect.bisect_left(floors[:-1], True, key=lambda low: likely(moments.share.clip(low)))
+    by_group, per_tested = dict[str, int](), table_rows / tested.sum()
+    for index in moments.share[:, 0].argsort(kind="stable"):
+        if 0 < (share := moments.share[index, 0]) < floors[level]:
+            group = predictor.terms[index].rows.group
+            rows = tested[group.mask].sum() * per_tested * floors[level] / share
+            by_group.setdefault(str(group), round_up(rows))
     return Need(round_up(table_rows * _FACTORS[alike]), by_group)

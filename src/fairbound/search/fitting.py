@@ -19,10 +19,7 @@ from fairbound.models.scorecard import Additive, Boosted, Guide
 from fairbound.models.wrapping import is_linear, unwrap
 from fairbound.tasks.sample import Sample
 
-Scores = Callable[[Any, Any], Array]  # Of a fitted estimator, on some rows.
-
-_FOLDS = 3
-_FEWEST_TO_FOLD = 60
+_FOLDS, _FEWEST_TO_FOLD = 3, 60
 _FEWEST_TO_BAG = 40  # Trees. With fewer, some row may be drawn by them all.
 _FEWEST_TO_HOLD_OUT = 5000  # From here one fit and a held-out slice beat the cost of folds.
 _FEWEST_IN_A_SET = 500  # With fewer held out, a constraint's value there is too noisy to tune on.
@@ -35,7 +32,7 @@ def fit(estimator: Any, training: Sample, guide: Guide | None = None) -> Any:
     options: dict[str, Any] = {"guide": guide} if guide and isinstance(last, Additive) else {}
     # A forest would draw its rows by weight, and a search would not score by it.
     weighs = hasattr(last, "get_params") and has_fit_parameter(last, "sample_weight")
-    if rows.weights is not None and weighs and not _bagged_trees(last):
+    if rows.weights is not None and weighs and not _bags_trees(last):
         options["sample_weight"] = rows.weights
     prefix = f"{estimator.steps[-1][0]}__" if last is not estimator else ""
     with config_context(enable_metadata_routing=False) if options else nullcontext():
@@ -43,7 +40,7 @@ def fit(estimator: Any, training: Sample, guide: Guide | None = None) -> Any:
 
 
 def fit_and_score(
-    estimator: Any, training: Sample, scores: Scores, guide: Guide | None = None
+    estimator: Any, training: Sample, scores: Callable[..., Array], guide: Guide | None = None
 ) -> tuple[Any, Sample, Array]:
     """Fit the estimator. Also give a row of some units, scored by a fit that lacked them."""
 
@@ -54,8 +51,8 @@ def fit_and_score(
     counted = training.take(slice(_MOST_COUNTED)) if count > _MOST_COUNTED else training
     if _is_modest(estimator, training) or not _can_split(training):
         return scored(fit(estimator, training, guide), counted)
-    last = _last(estimator)
-    if _bagged_trees(last) >= _FEWEST_TO_BAG and not last.warm_start and units == count:
+    enough = _bags_trees(bag := _last(estimator)) and bag.n_estimators >= _FEWEST_TO_BAG
+    if enough and not bag.warm_start and units == count:
         return estimator, counted, _out_of_bag(estimator, training)[:_MOST_COUNTED]
     if is_linear(estimator):
         fitted = fit(estimator, training)
@@ -68,11 +65,10 @@ def fit_and_score(
     if ample and _can_split(rest := training.take(slice(held, None))):
         return scored(fit(estimator, rest, guide), training.take(slice(held)))
     dealt, parts = training.deal(training.label_keys(), _FOLDS), []
-    folds = [np.flatnonzero(dealt == fold) for fold in range(_FOLDS)]
-    for index, fold in enumerate(folds):
-        fitted = fit(clone(estimator), training.take(np.flatnonzero(dealt != index)), guide)
-        parts.append(scores(fitted, take(training.X, fold)))
-    folded = np.concatenate(parts)[np.argsort(np.concatenate(folds))]
+    for inside in (dealt == fold for fold in range(_FOLDS)):
+        fitted = fit(clone(estimator), training.take(np.flatnonzero(~inside)), guide)
+        parts.append(scores(fitted, take(training.X, np.flatnonzero(inside))))
+    folded = np.concatenate(parts)[dealt.argsort(kind="stable").argsort()]
     return fit(estimator, training, guide), training.one_each, folded[training.firsts]
 
 
@@ -94,14 +90,10 @@ def _last(estimator: Any) -> Any:
     return estimator[-1] if type(estimator) is Pipeline else estimator
 
 
-def _bagged_trees(model: Any) -> int:
-    """How many trees the model grows, each on a bootstrap sample."""
-    bags = type(model).__module__.startswith("sklearn.ensemble") and getattr(
-        model, "bootstrap", False
-    )
-    return (
-        model.n_estimators if bags and isinstance(model.estimator, BaseDecisionTree | None) else 0
-    )
+def _bags_trees(model: Any) -> bool:
+    ensemble = type(model).__module__.startswith("sklearn.ensemble")
+    draws = ensemble and getattr(model, "bootstrap", False)
+    return draws and isinstance(model.estimator, BaseDecisionTree | None)
 
 
 def _out_of_bag(estimator: Any, training: Sample) -> Array:
@@ -110,7 +102,5 @@ def _out_of_bag(estimator: Any, training: Sample) -> Array:
     bag.oob_score = True
     fit(estimator, training)
     name = "oob_decision_function_" if is_classifier(bag) else "oob_prediction_"
-    scores, bag.oob_score = getattr(bag, name), wanted
-    if not wanted:
-        delattr(bag, name)
+    scores, bag.oob_score = getattr(bag, name) if wanted else vars(bag).pop(name), wanted
     return as_odds(scores) if is_classifier(bag) else np.asarray(scores)

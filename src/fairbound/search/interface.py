@@ -1,10 +1,8 @@
 """What the search aims for, and what it hands to the safety test."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 from fairbound.core.plan import Plan
 from fairbound.core.types import Array
@@ -30,7 +28,7 @@ class Goal:
     @classmethod
     def of(
         cls, problem: Problem, size: int, plans: Sequence[Plan] | None = None, growth: float = 1.0
-    ) -> Goal:
+    ) -> Self:
         """The problem's own test on `size` rows, unless other plans are given."""
         spec, objective = problem.spec, problem.objective.subject if problem.objective else 0.0
         plans = problem.plans if plans is None else plans

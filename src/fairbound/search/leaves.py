@@ -20,7 +20,6 @@ from fairbound.tasks.sample import Sample
 _LEVELS = (-1.5, 0.0, 1.5, 3.0, 6.0)
 _CORE = 7  # Leaves whose decisions are tried in every combination.
 _FEW = 12  # With no more leaves, each one matters much, and all are in the core.
-_CUTOFFS = 64
 
 
 class LeafFamily:
@@ -59,8 +58,8 @@ class LeafFamily:
             fixed = np.where(held[..., None], np.einsum("lc,lcs->ls", plain, items)[:, None], items)
             levels = _LEVELS if goal.strategy.sequential else (0, 0, 0, 0.2)
             path = []
-            for step in follow_path(fixed, cells, goal, levels):
-                chances, found = np.where(held, plain, step.chances), fixed @ step.weights
+            for solved, weights in follow_path(fixed, cells, goal, levels):
+                chances, found = np.where(held, plain, solved), fixed @ weights
                 bonus = np.abs(found).max() * np.where(
                     held, 1e6, 1e-9
                 )  # The small one breaks ties.
@@ -91,7 +90,7 @@ def _sweep(costs: Array, sizes: Array, anchor: int) -> Array:
     """Give ever more leaves to the best constant class, the cheapest per row first."""
     others = np.where(np.arange(costs.shape[1]) == anchor, np.inf, costs)
     ranks = np.argsort((costs[:, anchor] - others.min(axis=1)) / sizes).argsort()
-    ends = np.unique(np.linspace(0, len(ranks), _CUTOFFS).round())
+    ends = np.unique(np.linspace(0, len(ranks), 64).round())
     decisions = np.where(ranks < ends[:, None], anchor, others.argmin(axis=1))
     return np.eye(costs.shape[1], dtype=bool).take(decisions, axis=0)
 

@@ -4,7 +4,7 @@ Arrays have one row per term or check, and one column per rule.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,10 +131,11 @@ class MarginPredictor:
         padded = [terms + [(terms[0][0], 0.0)] * (width - len(terms)) for terms, _ in parts]
         table = np.array(padded).reshape(len(padded), width, 2)
         self._index, self._weight = table[..., 0].astype(int), table[..., 1:]
-        self._delta = np.array([delta for _, delta in parts])[:, None]
+        deltas = np.array([delta for _, delta in parts])[:, None]
         ends = np.where(self._weight == 0, 0.0, self.limits[self._index]) * self._weight
         self._top = ends.max(axis=2).sum(axis=1, keepdims=True)
-        self._span = self._top - ends.min(axis=2).sum(axis=1, keepdims=True)
+        span = self._top - ends.min(axis=2).sum(axis=1, keepdims=True)
+        self._margin = partial(inequality.margin, span=span, delta=deltas)
         # Whether every check is linear in the chances of each decision.
         drawn = np.array([term.rows.depends_on_decisions for term in self.terms], bool)
         self.linear = not self._curves and not drawn[self._index].any()
@@ -157,12 +158,9 @@ class MarginPredictor:
     @cached_property
     def sides(self) -> list[set[float]]:
         """For each term of returns, the signs with which the checks take it."""
-        return [
-            {*np.sign(self._weight[self._index == index]).ravel()} - {0}
-            if any(isinstance(variable.measure, Return) for variable, _ in term.weights)
-            else set()
-            for index, term in enumerate(self.terms)
-        ]
+        returns = (any(isinstance(v.measure, Return) for v, _ in t.weights) for t in self.terms)
+        signs = np.sign(self._weight[..., 0])
+        return [{*signs[(self._index == i) & kept]} - {0} for i, kept in enumerate(returns)]
 
     def _by_check(self, parts: Array) -> Array:
         if len(parts) == len(self.checks):
@@ -173,8 +171,7 @@ class MarginPredictor:
         return dict(zip(self.variables, rows, strict=False))
 
     def objective_values(self, mean: Array) -> Array:
-        values = evaluate(self.objective, self._by_variable(mean))
-        return _finite(np.broadcast_to(values, mean.shape[1:]))
+        return _finite(evaluate(self.objective, self._by_variable(mean)) + np.zeros(mean.shape[1:]))
 
     def values(self, mean: Array) -> Array:
         """Each check's value minus its limit."""
@@ -192,9 +189,7 @@ class MarginPredictor:
         variance = self._weight**2 * moments.variance[self._index]
         std = np.sqrt((variance * ((1 - extra) / short + extra / (short + 1))).sum(axis=1))
         room = self._top - (self._weight * moments.mean[self._index]).sum(axis=1)
-        margins = self.inequality.margin(
-            std=std, n=chunks, room=room, span=self._span, delta=self._delta
-        )
+        margins = self._margin(std=std, n=chunks, room=room)
         trained = variance / sizes * (self._tested / self._seen)[self._index]
         errors = std**2 / chunks + trained.sum(axis=1) * (rows / seen)
 

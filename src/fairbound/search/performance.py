@@ -65,12 +65,9 @@ def measure_performance(
     def seen(outputs: Array) -> Evidence:
         return Evidence(rows, Outputs(outputs, own=held_out.own(outputs)))
 
-    model, outputs = (
-        seen(model.outputs.values),
-        problem.task.constants(labels, model.outputs.values),
-    )
-    constants = (seen(np.full(len(rows.labels), output)) for output in outputs)
-    values = np.array([each.value(objective) for each in constants])
+    model = seen(model.outputs.values)
+    outputs = problem.task.constants(labels, model.outputs.values)
+    values = [seen(np.full(len(rows.labels), output)).value(objective) for output in outputs]
     order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
     ranked = (seen(np.full(len(rows.labels), output)) for output in outputs[order])
     constant = next((e for e in ranked if all(_meets(c, e) for c in problem.constraints)), None)
@@ -100,8 +97,7 @@ def flags(
     """What the reader of a certified model should be told."""
     model, free, constant = performance.model, performance.plain, performance.constant
     if held_out.log:
-        tuned = len(getattr(plain, "weights", ())) > 1
-        if tuned and held_out.split.table.problem.spec.group_blind:
+        if len(getattr(plain, "weights", ())) > 1 and held_out.split.table.problem.spec.group_blind:
             yield TUNED_POLICY
         return
     if (outputs == outputs[0]).all():
@@ -134,10 +130,9 @@ def share_changed(held_out: HeldOut, rule: Rule, plain: Rule) -> float:
 
 
 def _meets(constraint: Constraint, evidence: Evidence) -> bool:
-    if not all(evidence.size(variable.rows) for variable in constraint.variables):
-        return False
+    present = all(evidence.size(variable.rows) for variable in constraint.variables)
     # Refusing everyone gives a ratio of 0 to 0. That cannot be certified, but treats all alike.
-    return not constraint.sign * (evidence.value(constraint) - constraint.limit) > 1e-12
+    return present and not constraint.sign * (evidence.value(constraint) - constraint.limit) > 1e-12
 
 
 def _difference_error(objective: Constraint, first: Evidence, second: Evidence) -> float:

@@ -41,7 +41,7 @@ def choose(
     reader: Reader,
     plain: Rule,
     best: int | None = None,
-    path: Sequence[int] = (),
+    path: Array | None = None,
 ) -> Proposal:
     """The rules to test. None counts as better than the one at `best`, which is the plain one."""
     predictor, moments = goal.predictor, cells.moments(pool.sums)

@@ -34,19 +34,17 @@ def precheck(training: Sample, tested: Array) -> list[Diagnosis | None]:
     return [reason or Diagnosis("thin", (), message) for reason in reasons]
 
 
-def _most_rows(found: RowSet, training: Sample, tested: Array) -> int:
-    """The most safety rows that a set is likely to have, going by the candidate rows' labels."""
-    size = int(tested[found.group.mask].sum())
-    inside, of_group = map(training.most_rows, (found, RowSet(found.group, None)))
-    if inside == of_group:
-        return size
-    return math.ceil(size * float(betaincinv(inside + 1, of_group - inside, _GENEROUS)))
-
-
 def _too_small(plan: Plan, training: Sample, tested: Array) -> Diagnosis | None:
     """Why no rule that varies with the row could pass on sets this small; None if one might."""
-    problem, most_rows = training.problem, cache(lambda found: _most_rows(found, training, tested))
-    task, inequality, table_rows = problem.task, problem.spec.bound, problem.rows
+    task, inequality = training.problem.task, training.problem.spec.bound
+
+    @cache
+    def most_rows(found: RowSet) -> int:
+        """The most safety rows that a set is likely to have, going by the candidates' labels."""
+        inside, of_group = map(training.most_rows, (found, RowSet(found.group, None)))
+        share = betaincinv(inside + 1, of_group - inside, _GENEROUS) if inside < of_group else 1
+        return math.ceil(int(tested[found.group.mask].sum()) * share)
+
     sets = [variable.rows for variable in plan.constraint.variables]
     smallest = min(sets, key=most_rows)
     size, groups = most_rows(smallest), (str(smallest.group),)
@@ -69,9 +67,8 @@ def _too_small(plan: Plan, training: Sample, tested: Array) -> Diagnosis | None:
     def could_pass(floor: float) -> bool:
         return any(_could_pass(o, np.maximum(sizes, floor)) for o in predictors)
 
-    if could_pass(size) or not could_pass(1e9):
+    if could_pass(floor := size) or not could_pass(1e9):
         return None
-    floor = size
     while not could_pass(floor):
         floor = math.ceil(floor * 1.2)
     some = "" if smallest.scope is None else "about "
@@ -82,25 +79,21 @@ def _too_small(plan: Plan, training: Sample, tested: Array) -> Diagnosis | None:
     )
     middle, variance = widest.limits.mean(axis=1, keepdims=True), np.diff(widest.limits) ** 2
     typical = Moments(middle, variance * task.spread**2, sizes / tested.sum())
-    if need := find_need(widest, typical, tested, table_rows):
+    if need := find_need(widest, typical, tested, training.problem.rows):
         message += f"A typical model that treats the groups alike would take {need}."
         return Diagnosis("thin", groups, message + banding, *need)
-    total = round_up(table_rows * floor / size)
-    in_group = round_up(
-        table_rows * floor / size * tested[smallest.group.mask].sum() / tested.sum()
-    )
+    total = round_up(rows := training.problem.rows * floor / size)
+    in_group = round_up(rows * tested[smallest.group.mask].sum() / tested.sum())
     message += f"That takes at least {total:,} rows in all, and a real model several times more."
     return Diagnosis("thin", groups, message + banding, total, {groups[0]: in_group})
 
 
 def _could_pass(predictor: MarginPredictor, sizes: Array) -> bool:
     """Whether any means pass every check even with no variance, where margins are linear."""
-    terms = len(sizes)
-    middle = predictor.limits.mean(axis=1, keepdims=True)
-    half = np.maximum(np.diff(predictor.limits, axis=1) / 2, 1e-9)
-    means = middle + half * np.eye(terms, terms + 1) / 2
+    terms, limits = len(sizes), predictor.limits
+    steps = np.maximum(np.diff(limits) / 4, 1e-9) * np.eye(terms, terms + 1)
+    means = limits.mean(axis=1, keepdims=True) + steps
     moments = Moments(means, np.zeros_like(means), np.repeat(sizes, terms + 1, axis=1))
-    prediction = predictor.predict(moments, rows=1, seen=1)
-    upper = prediction.value + prediction.margin
+    upper = np.add(*predictor.predict(moments, rows=1, seen=1)[:2])  # Values plus margins.
     slopes = 2 * (upper[:, :-1] - upper[:, -1:])
     return bool(linprog(np.zeros(terms), slopes, -upper[:, -1], bounds=(-1, 1)).success)

@@ -5,7 +5,6 @@ give each decision a cost, and so a rule for rows that it has not seen.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -16,46 +15,35 @@ from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
 
 
-class Solution(NamedTuple):
-    """Each item's chance of each class. A decision's cost is its sums times `weights`."""
-
-    chances: Array
-    weights: Array
-
-
 def follow_path(
     items: Array,
     cells: Cells,
     goal: Goal,
     levels: Sequence[float],
-    count: Callable[[Solution], Array] | None = None,
-) -> Iterator[Solution]:
+    count: Callable[[Array], Array] | None = None,
+) -> Iterator[tuple[Array, Array]]:
     """Start from the best rule with no constraint, and tighten it level by level.
 
-    `items[item, decision]` holds sums, and `count` may give a solution's actual sums. Each step
-    is linearized around the one before, which corrects for curved checks and for a wrong model.
+    Each solution is the items' chances of each class, and the weights that turn sums into costs.
+    `items[item, decision]` holds sums, and `count` may give the actual ones under some weights.
+    Each step is linearized around the last, which corrects for curved checks and a wrong model.
     """
     predictor, weights = goal.predictor, cells.objective_weights()
-    solution = Solution(np.eye(cells.classes)[(items @ weights).argmin(axis=1)], weights)
-    yield solution
+    chances = np.eye(cells.classes)[(items @ weights).argmin(axis=1)]
+    yield chances, weights
     for level in levels if predictor.checks else ():
-        sums = count(solution) if count else np.tensordot(solution.chances, items, 2)
-        moments = cells.moments(sums[None])
-        prediction = goal.predict(moments, cells.rows)
-        z_score = prediction.z_score[:, 0]
-        checks = predictor.required(z_score)
-        if z_score[checks].min() >= level:
+        sums = count(weights) if count else np.tensordot(chances, items, 2)
+        prediction = goal.predict(moments := cells.moments(sums[None]), cells.rows)
+        checks = predictor.required(prediction.z_score[:, 0])
+        if (room := prediction.z_score[checks, 0] - level).min() >= 0:
             continue
-        objective, slopes = predictor.slopes(moments.mean)
-        gradient = cells.gradient(sums)
+        (objective, slopes), gradient = predictor.slopes(moments.mean), cells.gradient(sums)
         # In units of standard errors, so that one slack serves all checks.
         slopes = slopes[checks] / np.maximum(prediction.error[checks], 1e-9)
-        room = z_score[checks] - level
-        if not (solved := _solve(items @ gradient, solution.chances, objective, slopes, room)):
+        if not (solved := _solve(items @ gradient, chances, objective, slopes, room)):
             return
         chances, multipliers, slack = solved
-        solution = Solution(chances, gradient @ (objective + multipliers @ slopes))
-        yield solution
+        yield chances, (weights := gradient @ (objective + multipliers @ slopes))
         if slack > 1:  # This level is out of reach, and so are those after it.
             return
 
@@ -65,12 +53,9 @@ def _solve(
 ) -> tuple[Array, Array, float] | None:
     """Minimize the objective while `slopes @ change in means <= room + slack`.
 
-    `effects[item, decision]` is what that decision adds to each mean, and the change is from the
-    `current` chances. The result is the new chances, each check's multiplier, and the slack.
-
-    The unknowns are, in order: each item's chance of each class but the first; each mean's change,
-    which keeps checks on pairs of many groups short; and the slack. The slack costs as much as the
-    objective's whole range, so it is used only where needed.
+    `effects[item, decision]` is what a decision adds to each mean. The unknowns are each item's
+    chance of each class but the first; each mean's change from `current`; and the slack, which
+    costs the objective's whole range. Gives the chances, each check's multiplier, and the slack.
     """
     count, classes, terms = effects.shape
     moves = (effects[:, 1:] - effects[:, :1]).reshape(-1, terms)

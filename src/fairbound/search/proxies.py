@@ -1,6 +1,6 @@
 """How well the model's columns reveal each group, measured out of sample on candidate rows."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.metrics import roc_auc_score
@@ -16,8 +16,7 @@ _NOISE = 3.0  # Standard errors above chance from which a column is named.
 _NAMED, _TRIED = 3, 6
 
 
-@dataclass(frozen=True)
-class Reveal:
+class Reveal(NamedTuple):
     """The AUC for one group: of the columns together, and of the best alone. None if too few."""
 
     group: str
@@ -25,8 +24,7 @@ class Reveal:
     columns: list[tuple[str, float]]
 
 
-@dataclass(frozen=True)
-class Proxies:
+class Proxies(NamedTuple):
     """The groups, most revealed first, and the rows that the measurement took."""
 
     rows: int

@@ -17,14 +17,13 @@ from fairbound.search.cells import Cells
 from fairbound.search.fitting import fit_and_score
 from fairbound.search.interface import Goal, Proposal
 from fairbound.search.pools import Pool, choose, join
-from fairbound.search.programme import Solution, follow_path
+from fairbound.search.programme import follow_path
 from fairbound.search.stretching import stretch
 from fairbound.search.sweeps import Ranking, Sweeper
 from fairbound.tasks.sample import Sample
 
 _LEVELS = (-2.0, 0.0, 0.0, 2.0, 5.0)
 _CUTOFFS = 512  # On the plain score, where the cut-off may be all that can be tuned.
-_LUCK = 0.15
 _FAR = 0.1  # The weight of a row that is far from the cut-off, against 1 for one that is on it.
 
 
@@ -68,27 +67,25 @@ class ScoreFamily:
         best = int(objective.argmin())
         if binary:  # The model's own cut-off stands, unless another is plainly better.
             own = sweeper.one(ranker.with_points(None), None)
-            luck = _LUCK * np.ptp(objective) / cells.rows**0.5
+            luck = 0.15 * np.ptp(objective) / cells.rows**0.5
             if predictor.objective_values(cells.means(own.sums))[0] <= objective[best] + luck:
                 pools, best = [own, *pools], 0
 
-        def count(solution: Solution) -> Array:
-            costs = sweeper.table @ solution.weights
+        def count(weights: Array) -> Array:
+            costs = sweeper.table @ weights
             share = np.mean(CostRule(costs).decide(self.chances) == anchor)
             return np.asarray(sweeper.one(ranker.ranking(costs), share).sums[0])
 
         if groups or not binary:
             solutions = follow_path(sweeper.typical_rows(plain), cells, goal, _LEVELS, count)
             # Of two classes the cut-off is tuned afterwards, so two steps give the direction.
-            *_, last = itertools.islice(solutions, 3 if binary else None)
-            if toward := ranker.toward(plain, sweeper.table @ last.weights):
+            *_, (_, last) = itertools.islice(solutions, 3 if binary else None)
+            if toward := ranker.toward(plain, sweeper.table @ last):
                 swept, path = stretch(toward, sweeper, goal)
                 pools += swept
         pool = join([*pools, *path])
-        steps, unbeaten = (
-            range(len(pool.sums) - len(path), len(pool.sums)),
-            best if binary else None,
-        )
+        steps = np.arange(len(pool.sums))[::-1] < len(path) if path else None
+        unbeaten = best if binary else None
         found = choose(pool, cells, goal, ranker.reader(), pool.build(best), unbeaten, steps)
         reader, rules = trim(found.reader, [found.plain, *(c.rule for c in found.candidates)])
         candidates = [c._replace(rule=r) for c, r in zip(found.candidates, rules[1:], strict=True)]

@@ -47,7 +47,7 @@ def thin(split: Split[Sample], shares: tuple[float, ...]) -> Split[Sample]:
     """The split in which each set is tested on its share."""
     if not shares:
         return split
-    problem, whole = split.table.problem, split.table.problem.spec.fraction
+    problem = split.table.problem
     thinned = split.thinned(dict(zip(problem.sets, shares[:-1], strict=True)), shares[-1])
-    trained = 1 - whole * len(thinned.safety) / len(split.safety)
+    trained = 1 - problem.spec.fraction * len(thinned.safety) / len(split.safety)
     return by_unit(replace(thinned, table=with_shares(split.table, shares, trained)))

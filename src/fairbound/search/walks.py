@@ -6,7 +6,7 @@ start from rules that overshoot, and the other checks come to meet them from the
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +21,13 @@ from fairbound.search.margins import Moments, Prediction
 # Standard errors by which candidates in turn are expected to pass.
 # The first are far out, since on many rows a model's bias can be many standard errors.
 _LEVELS = (25, 12, 6, 4, 3, 2, 1.5, 1, 0.6, 0.3, 0, -0.3, -0.6, -1, -1.5, -2, -3)
-_STEP = 0.3  # Standard errors between candidates.
-_FINE_STEP, _FAR_ENOUGH = 0.24, 7.0  # The same along a path, and the z-score at which to start one.
+_STEP = 0.25  # Standard errors between candidates.
+_FAR_ENOUGH = 7.0  # The z-score at which to start along a path.
 _FEW_CHECKS = 50  # Each candidate is tested on every check, so past this many, steps get longer.
 _BLOCK = 500_000  # Checks times rules predicted at once.
 _EASY = 2.5  # The z-score of the plain rule from which a check may walk back.
 _SURE = 4.0  # With this on every check, one walk will do.
 _SHARES = (0.02, 0.15, 0.5)  # Of delta, for the walk back.
-_MOST_VALUES = 3_000_000
 
 
 class Walks(NamedTuple):
@@ -59,12 +58,12 @@ def plan_walks(
     objective: Array,
     allowed: Callable[[Array], Array],
     fallback: float,
-    path: Sequence[int] = (),
+    path: Array | None = None,
 ) -> Walks:
     """Pick among a pool of rules. `allowed` gives those that may be picked, from their z-scores.
 
-    `fallback` is the objective that a failure is worth. A `path` lists rules that differ little
-    from one to the next, from the plain one on.
+    `fallback` is the objective that a failure is worth. A `path` marks rules that differ little
+    from one to the next.
     """
     predictor = goal.predictor
     if not predictor.checks:
@@ -77,13 +76,15 @@ def plan_walks(
         return Walks(order, z_score[order])
 
     back = easy_checks(goal, scores[:, objective.argmin()])
-    options = [(order, 0.0), (_along(goal, path, z_score), 0.0)]
-    ahead = predictor.joint(np.where(back[:, None], np.inf, scores))
+    ahead, options = predictor.joint(np.where(back[:, None], np.inf, scores)), [(order, 0.0)]
+    if path is not None:
+        options += [(pick(goal, z_score.clip(max=_FAR_ENOUGH), objective, path), 0.0)]
+        ahead = ahead.clip(max=_FAR_ENOUGH)
     if back.any():
         # A rule is of use if the checks that come back would pass it, were the others to stop.
         room = scores[back].min(axis=0) + np.maximum(ahead, 0.0)
         usable = allowed(np.minimum(ahead, room + 4)) & (room > min(0.5, room.max() - 0.5))
-        order = _along(goal, path, ahead) if path else pick(goal, ahead, objective, usable)
+        order = pick(goal, ahead, objective, usable if path is None else path)
         options += [(order, share) for share in _SHARES]
     options = [option for option in options if option[0]]
     failure = max(fallback, *(objective[order[-1]] + 1e-9 for order, _ in options))
@@ -116,25 +117,11 @@ def pick(goal: Goal, z_score: Array, objective: Array, allowed: Array) -> list[i
     rules = rules[np.lexsort((objective[rules], -z_score[rules]))]
     better = np.diff(np.minimum.accumulate(objective[rules])) < 0
     rules = rules[np.append(True, better & (z_score[rules[1:]] >= lowest))]
-    return _spaced(goal, rules.tolist(), z_score, _STEP)
-
-
-def _along(goal: Goal, path: Sequence[int], z_score: Array) -> list[int]:
-    """A path of rules back to its plain start, from where it is as sure as need be."""
-    if not path:
-        return []
-    scores = np.minimum(z_score[list(path)], _FAR_ENOUGH)
-    first = int((scores >= scores.max() - 0.05).argmax())
-    return _spaced(goal, list(path)[first::-1], z_score, _FINE_STEP)
-
-
-def _spaced(goal: Goal, rules: list[int], z_score: Array, step: float) -> list[int]:
-    """Enough of the rules to make short steps, as a failure loses all that lies within one."""
-    sequence, step = rules[:1], step * max(1, len(goal.predictor.checks) / _FEW_CHECKS) ** 0.3
-    for rule, following in zip(rules[1:], [*z_score[rules[2:]], -np.inf], strict=False):
-        # Among cautious rules a failure is rare, so steps grow with the z-score.
-        longest, before = step * max(1, following - 1, 4 * following - 12), z_score[sequence[-1]]
-        if before > max(following + longest, _LEVELS[-1]):
+    # A failure loses all that lies within a step. Among cautious rules it is rare, so steps grow.
+    step = _STEP * max(1, len(goal.predictor.checks) / _FEW_CHECKS) ** 0.3
+    sequence = [rules.item(0)]
+    for rule, after in zip(rules[1:].tolist(), [*z_score[rules[2:]], -np.inf], strict=False):
+        if z_score[sequence[-1]] > after + step * max(1, after - 1, 4 * after - 12):
             sequence.append(rule)
     return sequence
 
@@ -148,7 +135,7 @@ def _simulate(
     delta = min(min(plan.delta for plan in predictor.plans), 0.2)
     widening = ndtri(delta * np.where(back, share, 1 - share)) / ndtri(delta)
     z_score = prediction._replace(margin=prediction.margin * widening[:, None]).z_score
-    draws = int(np.clip(_MOST_VALUES // (checks * rules), 20, 400))
+    draws = int(np.clip(6 * _BLOCK // (checks * rules), 20, 400))
     # The rules decide most rows alike, so one draw of the error serves them all.
     noise = check_noise(predictor, moments.of([rules // 2]), draws)
     scores = (z_score[:, :, None] - noise[:, None]).reshape(checks, -1)
