@@ -231,12 +231,12 @@ class MarginPredictor:
         return np.asarray(ndtri_exp(log_ndtr(closest).sum(axis=0)))
 
     def _by_conjunct(self, scores: Array) -> Array:
-        return np.vstack([scores[self.movable], *(self._score(f, scores) for f in self._choices)])
+        return np.vstack([scores[self.movable], *(self.score(f, scores) for f in self._choices)])
 
-    def _score(self, formula: Formula[Check], scores: Array) -> Any:
+    def score(self, formula: Formula[Check], scores: Array) -> Any:
         if not isinstance(formula, Junction):
             return scores[self._position[formula]]
-        children = np.array([self._score(child, scores) for child in formula.children])
+        children = np.array([self.score(child, scores) for child in formula.children])
         return children.min(axis=0) if formula.every else children.max(axis=0)
 
     def required(self, scores: Array) -> list[int]:
@@ -245,7 +245,7 @@ class MarginPredictor:
         waiting: list[Formula[Check]] = list(self._choices)
         while waiting:
             if isinstance(formula := waiting.pop(), Junction):
-                waiting += conjuncts(max(formula.children, key=lambda c: self._score(c, scores)))
+                waiting += conjuncts(max(formula.children, key=lambda c: self.score(c, scores)))
             else:
                 needed.append(self._position[formula])
         return sorted(needed)

@@ -40,7 +40,7 @@ class Lagrangian:
         rows = [predictor.objective_values(moments.mean)]
         if predictor.checks:
             bounds = self._check_bounds(moments, level)
-            rows += [-predictor._score(plan.formula, -bounds) for plan in predictor.plans]
+            rows += [-predictor.score(plan.formula, -bounds) for plan in predictor.plans]
         return np.array(rows)
 
     def linearize(self, sums: Array, level: float) -> tuple[Array, Array]:
@@ -65,7 +65,7 @@ class Lagrangian:
         sets = {variable.rows for variable in variables(predictor.objective)}
         for plan in predictor.plans:
             check = predictor.checks[
-                np.abs(bounds + predictor._score(plan.formula, -bounds)).argmin()
+                np.abs(bounds + predictor.score(plan.formula, -bounds)).argmin()
             ]
             if isinstance(check, Curve):
                 sets |= {variable.rows for variable, _ in check.deltas}
