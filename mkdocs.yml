@@ -26,22 +26,26 @@ validation:
   anchors: warn
 nav:
   - Quick start: index.md
-  - Guide:
-      - constraints.md
-      - guarantee.md
-      - inequalities.md
-      - models.md
+  - Train and ship:
       - lending.md
+      - models.md
       - no-solution.md
+      - model-files.md
+  - Audit:
       - audits.md
       - report.md
+  - Monitor: monitoring.md
+  - Learn from logs: policies.md
+  - Research:
       - experiments.md
       - kkt.md
+      - inequalities.md
       - coming-from.md
   - Reference:
+      - constraints.md
+      - guarantee.md
       - command-line.md
       - files.md
-      - model-files.md
       - benchmarks.md
       - api.md
       - architecture.md

@@ -2,13 +2,14 @@
 
 import pkgutil
 import re
-import subprocess
-import sys
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
 
 import fairbound
+from fairbound.cli import main
 
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
@@ -19,13 +20,35 @@ PAGES = {
 }
 
 
-@pytest.mark.parametrize("page", PAGES)
-def test_examples_run(page, tmp_path, monkeypatch):
+@pytest.fixture(scope="module")
+def loans(tmp_path_factory):
+    path = tmp_path_factory.mktemp("demo") / "loans.csv"
+    assert main(["demo", "--out", str(path)]) == 0
+    return path
+
+
+@pytest.fixture
+def beside_the_loans(loans, tmp_path, monkeypatch):
+    shutil.copy(loans, tmp_path)
     monkeypatch.chdir(tmp_path)
-    if page == "README.md":
-        subprocess.run(
-            [sys.executable, "-m", "fairbound", "demo", "--out", "loans.csv"], check=True
-        )
+
+
+@pytest.mark.parametrize("page", ["index.md", "lending.md", "audits.md"])
+def test_a_page_s_first_commands_succeed(page, beside_the_loans):
+    script = re.search(r"^```sh\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)[1]
+    if "lightgbm" in script:
+        pytest.importorskip("lightgbm")
+    shared = ""
+    for line in script.replace("\\\n", "").splitlines():
+        if line.startswith("set -- "):
+            shared = line.removeprefix("set -- ")
+            continue
+        program, *arguments = shlex.split(line.replace('"$@"', shared))
+        assert (program, main(arguments)) == ("fairbound", 0)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_run(page, beside_the_loans):
     namespace = {"__name__": "__main__"}
     for example in PAGES[page]:
         exec(compile(example, page, "exec"), namespace)
