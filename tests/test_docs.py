@@ -38,12 +38,13 @@ def test_a_page_s_first_commands_succeed(page, beside_the_loans):
     script = re.search(r"^```sh\n(.*?)^```", read(page), re.DOTALL | re.MULTILINE)[1]
     if "lightgbm" in script:
         pytest.importorskip("lightgbm")
-    shared = ""
-    for line in script.replace("\\\n", "").splitlines():
-        if line.startswith("set -- "):
-            shared = line.removeprefix("set -- ")
+    lines = script.replace("\\\n", "").splitlines()
+    while lines:
+        line = lines.pop(0)
+        if found := re.fullmatch(r"(?:set -- |(\w+)=)(.*)", line):
+            lines = [later.replace(f'"${found[1] or "@"}"', found[2]) for later in lines]
             continue
-        program, *arguments = shlex.split(line.replace('"$@"', shared))
+        program, *arguments = shlex.split(line)
         assert (program, main(arguments)) == ("fairbound", 0)
 
 
