@@ -167,8 +167,7 @@ def experiment(
     """Compare methods over many trials and data sizes."""
     from fairbound.experiments import run_config
 
-    trials = run_config(
-        config, workers=workers, scheduler=scheduler, plot_only=plot_only, formats=formats or ()
-    )
+    running: dict[str, Any] = {"workers": workers, "scheduler": scheduler}
+    trials = run_config(config, plot_only=plot_only, formats=formats or (), **running)
     say("\n  ".join([f"The results of {len(trials):,} trials are in", *trials.attrs["files"]]))
     return 0

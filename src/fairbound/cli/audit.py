@@ -156,9 +156,7 @@ def monitor(
         if decided.ne(decided.shift()).to_numpy().sum() > _TELLING:
             with data.open("rb") as file:
                 rows["fingerprint"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    watching = fairbound.Monitor(
-        settings.pop("constraints", ()), **settings | {"random_state": seed}
-    )
+    watching = fairbound.Monitor(settings.pop("constraints", ()), random_state=seed, **settings)
     with step("Testing"), watching.stored(state):
         status = watching.update(**rows, batch=batch or data.name)
     show(status, showing)

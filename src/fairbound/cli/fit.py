@@ -67,9 +67,7 @@ def _train(given: Fitting, logged: Logged | None) -> int:
     if not question.constraints:
         raise Code.MISSING_SETTING("A fit needs `constraints`. Give at least one.")
     if training.safety_fraction is not None and (testing.safety or testing.split):
-        raise Code.CONFLICTING_SETTINGS(
-            "`safety_fraction` excludes `safety` and `split`. Give one."
-        )
+        raise Code.CONFLICTING_SETTINGS("Give only one of `safety_fraction`, `safety` and `split`.")
     if training.alternatives and not training.dry_run:
         raise Code.CONFLICTING_SETTINGS("`alternatives` is for `dry_run`. Add that.")
     settings = typed(training, but=["model", "settings", "out", "dry_run", "alternatives"])
@@ -145,7 +143,5 @@ def _outcome(certificate: Any, out: Path | None) -> str:
     earlier = f" The file {out} is from an earlier fit." if out and out.is_file() else ""
     if certificate.is_untrained:
         return f"No model was written.{earlier} You may change the constraints and fit again."
-    return (
-        f"No model was written.{earlier}\nThe promise is for one attempt: k fits on the same rows "
-        "promise only k times delta.\nTry limits and models with --dry-run, which spends none."
-    )
+    once = "The promise is for one attempt: k fits on the same rows promise only k times delta."
+    return f"No model was written.{earlier}\n{once}\nTry limits and models with --dry-run first."

@@ -50,10 +50,8 @@ def audit(
     y_pred : array-like
         Decisions in the labels of `y_true`; or scores, with `threshold`; or probabilities, with
         `randomized`; or numbers, for regression measures.
-    sensitive_features, constraints, delta, pos_label, inequality, safety_test, measures
-        As for `SeldonianClassifier` and its `fit`.
-    y_range : (float, float), optional
-        For regression, limits that every true value and prediction must keep.
+    sensitive_features, constraints, delta, pos_label, y_range, inequality, safety_test, measures
+        As for the estimators and their `fit`. So are `random_state` and `ledger`.
     threshold : float, optional
         Scores at or above this are decisions for `score_label`.
     score_label : label, optional
@@ -70,14 +68,6 @@ def audit(
     units : array of ids, or the name of a column of `X`, optional
         Whose row each is, where a person has several. One random row of each is tested.
         "check" searches `X` for repeated people, as `fit` does.
-    random_state : int
-        Seeds the shuffle, together with the data.
-    ledger : path, optional
-        A file in which to count the attempts on these rows. See `Certificate.recorded`.
-
-    Returns
-    -------
-    Certificate
 
     Examples
     --------
@@ -87,20 +77,11 @@ def audit(
     >>> result.constraints[0].verdict, round(result.constraints[0].bound, 2)
     ('certified', 0.04)
     """
-    spec = Spec(
-        constraints=constraints,
-        delta=delta,
-        pos_label=pos_label,
-        y_range=y_range,
-        randomized=randomized,
-        inequality=inequality,
-        safety_test=safety_test,
-        measures=measures,
-        random_state=random_state,
-    )
+    asked: dict[str, Any] = {"constraints": constraints, "delta": delta, "measures": measures}
+    asked |= {"inequality": inequality, "safety_test": safety_test, "random_state": random_state}
+    spec = Spec(pos_label=pos_label, y_range=y_range, randomized=randomized, **asked)
     if not spec.statements:
-        message = "An audit needs `constraints`, such as 'demographic_parity(sex) <= 0.1'."
-        raise Code.MISSING_SETTING(message)
+        raise Code.MISSING_SETTING("An audit needs `constraints`, such as 'gap(PR, sex) <= 0.1'.")
     table = {"sensitive_features": sensitive_features, "X": X, "counts": counts, "units": units}
     audited = observe(spec, y_true, y_pred, threshold=threshold, score_label=score_label, **table)
     first, *others = audited.evidence()

@@ -80,16 +80,11 @@ def evidence_of(
 
     hard = scoring["threshold"] is None and not spec.randomized
     sensitive = {n: padded(c, [row.get(n) for row in groups]) for n, c in data.sensitive.items()}
-    found = observe(
-        spec,
-        None if y is None else padded(y, outcomes),
-        y_pred.apply(padded, args=(labels if hard else [],)),
-        sensitive_features=sensitive or None,
-        X=data.take(order).X,
-        units=data.units if isinstance(data.units, str) else None,
-        counts=None if counts is None else np.append(counts, [1] * extra),
-        **scoring,
-    )
+    y, y_pred = y if y is None else padded(y, outcomes), y_pred.apply(padded, args=(labels * hard,))
+    table = {"sensitive_features": sensitive or None, "X": data.take(order).X}
+    table["units"] = data.units if isinstance(data.units, str) else None
+    table["counts"] = None if counts is None else np.append(counts, [1] * extra)
+    found = observe(spec, y, y_pred, **table, **scoring)
     units = data.unit_codes()
     if units is not None and counts is not None:
         raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")

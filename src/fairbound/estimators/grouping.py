@@ -74,10 +74,8 @@ def group_table(
     audited = observe(spec, y_true, y_pred, **given)
     task, outputs, notes = audited.sample.problem.task, audited.outputs, list(audited.notes)
     if pos_label is None and (threshold is None or y_true is not None or score_label is not None):
-        raise Code.MISSING_SETTING(
-            "Impact ratios compare how often groups get the favourable outcome. Set `pos_label` to "
-            f"one of: {listing(task.classes or ())}."
-        )
+        message = "Impact ratios need the favourable outcome. Set `pos_label` to one of"
+        raise Code.MISSING_SETTING(f"{message}: {listing(task.classes or ())}.")
     if not (columns := audited.sensitive):
         raise Code.MISSING_SETTING("Give the columns that define groups, as `sensitive_features`.")
     assert task.classes and task.positive is not None
@@ -101,11 +99,8 @@ def group_table(
         tallies += tally(rows, outputs, task.positive, by, names, groups)
         if threshold is not None and y_true is not None:
             scored.append(_of_scores(rows, groups, scores, high).rename(index=names.__getitem__))
-    notes = [
-        f"Selected means decided as {task.words(task.positive)}.",
-        *notes,
-        *[_SCORES] * bool(scored),
-    ]
+    notes.insert(0, f"Selected means decided as {task.words(task.positive)}.")
+    notes += [_SCORES] * bool(scored)
     notes += ["One random row of each unit is counted."] * (units is not None)
     table = rates(tallies, notes, min_share)
     for name, column in pd.concat(scored).items() if scored else ():

@@ -42,13 +42,12 @@ def read_for_monitor(
     else:
         labels = {str(label).casefold(): label for label in model.classes_}
         y = y.map(lambda label: labels.get(str(label).casefold(), label))
-    drawn = getattr(model, "randomized", False)
-    decided = (
-        pd.DataFrame(model.predict_proba(X), None, model.classes_) if drawn else model.predict(X)
-    )
+    if getattr(model, "randomized", False):
+        found = {"y_true": y, "y_pred": pd.DataFrame(model.predict_proba(X), None, model.classes_)}
+    else:
+        found = {"y_true": y, "y_pred": model.predict(X)}
     groups = {name: table.get(name, [0] * len(X)) for name in recipe.sensitive}
-    found = {"y_true": y, "y_pred": decided, "sensitive_features": groups}
-    return found | {"units": table.get(recipe.units)}
+    return found | {"sensitive_features": groups, "units": table.get(recipe.units)}
 
 
 def _fitted_on(model: Any, path: StrPath, **options: Any) -> bool:

@@ -49,15 +49,11 @@ class _State(msgspec.Struct, forbid_unknown_fields=True):
         elif not outcomes or batch not in self.waiting or rows != self.batches[batch]:
             repeated.add(batch)
         if repeated:
-            raise Code.REPEATED_UNITS(
-                f"This repeats `batch` {min(repeated)!r}. An id may come again only once, with all "
-                "its rows and their outcomes. New rows need a new id."
-            )
+            fix = "An id may come again once, with all its rows' outcomes. New rows need a new id."
+            raise Code.REPEATED_UNITS(f"This repeats `batch` {min(repeated)!r}. {fix}")
         if outcomes and wait and self.waiting[0] != batch:
-            raise Code.CONFLICTING_SETTINGS(
-                f"The outcomes of `batch` {self.waiting[0]!r} must come first, under that id. "
-                "Taken as they arrive, the quickest outcomes would raise false alarms."
-            )
+            message = f"The outcomes of `batch` {self.waiting[0]!r} must come first, under that id."
+            raise Code.CONFLICTING_SETTINGS(f"{message} Any other order risks false alarms.")
         self.waiting = [other for other in self.waiting if other != batch or not outcomes]
 
 
@@ -218,13 +214,10 @@ def _play(state: _State, index: int, spec: Spec, data: Dataset, **given: Any) ->
         named = {str(variable.rows.group) for variable in constraint.variables}
         groups = sorted(group for group in named if f"[{group}]" in part)
         watch = replace(watch, alarm=batch, since=since, groups=tuple(groups))
-    state.watches[index] = replace(
-        watch,
-        values=(*watch.values, finite(_observed(constraint.subject, evidence))),
-        operator="<=" if constraint.sign > 0 else ">=",
-        limit=constraint.limit,
-        certified=bool(favour >= needed and watch.alarm is None),
-    )
+    watch = replace(watch, operator="<=" if constraint.sign > 0 else ">=", limit=constraint.limit)
+    values = *watch.values, finite(_observed(constraint.subject, evidence))
+    certified = bool(favour >= needed and watch.alarm is None)
+    state.watches[index] = replace(watch, values=values, certified=certified)
 
 
 def _start_again(state: _State, index: int, reason: str) -> None:

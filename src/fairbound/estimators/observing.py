@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +16,6 @@ from fairbound.data.dataset import Dataset
 from fairbound.data.frames import as_column, row_count, take
 from fairbound.data.repeats import check_repeats
 from fairbound.errors import Code
-from fairbound.language.syntax import error_at
 from fairbound.records.tallies import seldom_seen
 from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
@@ -24,8 +23,7 @@ from fairbound.tasks.spec import Spec
 _MOST_IN_ORDER = 20_000_000
 
 
-@dataclass(frozen=True)
-class Audited:
+class Audited(NamedTuple):
     """Coded rows, one for each unit, with their outputs and how many people each stands for."""
 
     sample: Sample
@@ -44,37 +42,27 @@ class Audited:
         return shuffled_evidence(self.sample.rows, outputs)
 
 
-def observe(
-    spec: Spec,
-    y_true: ArrayLike | None,
-    y_pred: ArrayLike,
-    *,
-    threshold: float | None = None,
-    score_label: Any = None,
-    X: Any = None,
-    counts: ArrayLike | None = None,
-    **roles: Any,
-) -> Audited:
+def observe(spec: Spec, y_true: ArrayLike | None, y_pred: ArrayLike, **given: Any) -> Audited:
     """Check and code the arguments that `audit` describes."""
-    for statement, reference in spec.label_readers() if y_true is None else ():
+    for _, reference in spec.label_readers() if y_true is None else ():
         message = f"{reference.name} needs the true labels. Give `y_true`."
-        raise error_at("missing-setting", statement.text, reference.at, message)
-    roles = {"units": None, **roles, "beside": {"y_pred": y_pred, "counts": counts}}
-    data = Dataset.of(X, y_true, **roles).with_groups(spec.columns)
+        raise reference.at.error(message, "missing-setting")
+    X, counts, threshold, high = map(given.get, ("X", "counts", "threshold", "score_label"))
+    roles = {name: given.get(name) for name in ("sensitive_features", "units")}
+    data = Dataset.of(X, y_true, **roles, beside={"y_pred": y_pred, "counts": counts})
+    data = data.with_groups(spec.columns)
     repeats = None if counts is None else _check_counts(counts, spec)
     sensitive, kept = data.sensitive, cast("Array | slice", slice(None))
     if repeats is not None and not repeats.all():  # Such a row stands for no one.
-        kept = np.flatnonzero(repeats)
-        data, repeats, y_pred = data.take(kept), repeats[kept], as_column(y_pred, "y_pred")
-        y_pred = y_pred.iloc[kept]
+        y_pred = as_column(y_pred, "y_pred").iloc[kept := np.flatnonzero(repeats)]
+        data, repeats = data.take(kept), repeats[kept]
     if not row_count(y_pred):
         raise Code.BAD_SHAPE("There are no rows to audit.", "y_pred")
 
-    task, labels, outputs, notes = spec.target.observe(data.y, y_pred, threshold, score_label)
+    task, labels, outputs, notes = spec.target.observe(data.y, y_pred, threshold, high)
     countable = outputs.dtype.kind != "f" and not task.measures
     if repeats is not None and not countable:
-        message = "`counts` works with hard class decisions and the built-in measures only."
-        raise Code.CONFLICTING_SETTINGS(message)
+        raise Code.CONFLICTING_SETTINGS("`counts` needs hard decisions and built-in measures.")
     sample = make_sample(spec, data, task, labels, repeats)
     spec.check_meaning(task.classes)
     _check_outcomes_are_seen(sample, outputs, repeats)
@@ -86,14 +74,12 @@ def observe(
     if (owners := data.unit_codes()) is not None:
         if repeats is not None:
             raise Code.CONFLICTING_SETTINGS("Give `units` or `counts`, which are of whole units.")
-        sample, kept = _one_row_each(sample, outputs, data, owners)
+        sample, kept = _one_row_each(sample, outputs, data.units, owners)
         outputs = outputs[kept]
     return Audited(sample, outputs, repeats, notes, countable, sensitive, kept)
 
 
-def _one_row_each(
-    sample: Sample, outputs: Array, data: Dataset, units: Array
-) -> tuple[Sample, Array]:
+def _one_row_each(sample: Sample, outputs: Array, ids: Any, units: Array) -> tuple[Sample, Array]:
     spec, rows = sample.problem.spec, sample.rows
     labels = rows.labels if rows.known is None else np.where(rows.known, rows.labels, -math.e)
     table = np.column_stack([rows.profiles, labels, outputs, *sample.own(outputs).values()])
@@ -101,7 +87,7 @@ def _one_row_each(
     if predictable and spec.random_state == 0:  # So simple a table cannot seed a real draw.
         spec = replace(spec, random_state=None)
         picked = audited_rows(table, units, spec.seed)[0]
-    problem = replace(sample.problem, spec=spec).with_units(data.units, units)
+    problem = replace(sample.problem, spec=spec).with_units(ids, units)
     rows = replace(rows.take(picked), seed=Seed(spec.seed, rows.seed.fingerprint))
     whole = None if sample.whole is None else take(sample.whole, picked)
     return Sample(problem, None, rows, whole), picked
@@ -127,20 +113,15 @@ def _check_outcomes_are_seen(sample: Sample, outputs: Array, counts: Array | Non
                 "decisions alone, such as PR, or of the other decision's outcomes, such as PPV."
             )
     if (labelled or not constraints) and len(recorded := np.unique(rows.labels[rows.known])) == 1:
-        raise Code.AMBIGUOUS(
-            f"`y_true` is either {task.words(recorded[0])} or missing. If a blank stands for the "
-            "other outcome, fill it in."
-        )
+        message = f"`y_true` is either {task.words(recorded[0])} or missing."
+        raise Code.AMBIGUOUS(f"{message} If a blank stands for the other outcome, fill it in.")
 
 
 def _check_counts(counts: ArrayLike, spec: Spec) -> Array:
     repeats = in_own_precision(as_column(counts, "counts")).astype(float)
     if not ((repeats >= 0) & (repeats == repeats.round())).all() or repeats.sum() >= 1e9:
-        message = "`counts` must be whole numbers of rows, from 0, and under a billion in all."
-        raise Code.BAD_VALUE(message)
+        raise Code.BAD_VALUE("`counts` must be whole numbers, from 0, and under a billion in all.")
     if spec.bound.ordered and repeats.sum() > _MOST_IN_ORDER:
-        raise Code.PAST_LIMIT(
-            f"`inequality={spec.inequality!r}` needs every row in memory, and takes at most "
-            f"{_MOST_IN_ORDER:,} counted rows. Use the default."
-        )
+        message = f"`inequality={spec.inequality!r}` takes at most {_MOST_IN_ORDER:,} counted rows"
+        raise Code.PAST_LIMIT(f"{message}, as it needs each in memory. Use the default.")
     return repeats.astype(np.int64)

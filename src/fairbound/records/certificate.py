@@ -1,7 +1,5 @@
 """The certificate: plain data that says what was tested, what came out and what is promised."""
 
-from __future__ import annotations
-
 import json
 import sqlite3
 import textwrap
@@ -9,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import msgspec
 import pandas as pd
@@ -25,10 +23,9 @@ from fairbound.tasks.problem import Units
 from fairbound.words import counted, number, printable
 
 FORMAT = 2
-_WIDTH = 96
+_WIDTH, _INDENT = 96, 15
 _MOST = 12  # Items listed before the rest are counted.
 _BOUND = "Observed is on the test rows. Bound is the worst that the true value is likely to be."
-_INDENT = 15
 _LONGEST = 52  # A longer constraint is cut short in the table, and given in full below it.
 
 
@@ -39,9 +36,7 @@ class Certificate:
     Attributes
     ----------
     passed : bool
-        Whether every constraint was certified.
-    constraints : tuple of ConstraintResult
-        One result per constraint, in order.
+        Whether every one of the `constraints` was certified. Each has a `ConstraintResult`.
     assumptions : tuple of str
         What the promise rests on, and the data cannot show.
     changed : float or None
@@ -90,11 +85,10 @@ class Certificate:
             return "No constraint was given, so nothing is promised."
         if not self.passed and not any(c.passed and self.kind == "audit" for c in self.constraints):
             return "Nothing is certified."
-        about = "about " if self.approximate else ""
         deltas = [f"{100 * constraint.delta:g}%" for constraint in self.constraints]
-        chance, which = deltas[0], "a constraint" if self.passed else "a given constraint"
-        if len(set(deltas)) > 1:
-            chance, which = f"its own delta ({', '.join(deltas)})", "a given constraint"
+        alike, about = len(set(deltas)) == 1, "about " * self.approximate
+        chance = deltas[0] if alike else f"its own delta ({', '.join(deltas)})"
+        which = "a constraint" if self.passed and alike else "a given constraint"
         subject = "a model that breaks" if self.kind == "fit" else "decisions that break"
         drawn = "units" if self.units else "rows"
         return (
@@ -113,7 +107,7 @@ class Certificate:
             "none was tuned to an earlier one's test figures."
         )
 
-    def recorded(self, ledger: StrPath | None, *identities: str) -> Certificate:
+    def recorded(self, ledger: StrPath | None, *identities: str) -> Self:
         """Enter this test in a ledger, and give the certificate with its `attempt`.
 
         The rows are known by their fingerprint, and by any other `identities`. An identical test
@@ -155,14 +149,11 @@ class Certificate:
         return json.dumps({**asdict(self), "promise": self.promise}, indent=2, allow_nan=False)
 
     @classmethod
-    def from_json(cls, text: str) -> Certificate:
+    def from_json(cls, text: str) -> Self:
         """Read what `to_json` wrote."""
-        stored = json.loads(text)
-        if stored.get("format") not in range(1, FORMAT + 1):
-            raise Code.BAD_MODEL_FILE(
-                f"This certificate has format {stored.get('format')!r}, and this version of "
-                f"fairbound reads up to format {FORMAT}. Upgrade fairbound."
-            )
+        if (found := (stored := json.loads(text)).get("format")) not in range(1, FORMAT + 1):
+            message = f"This certificate has format {found!r}, and the latest known is {FORMAT}."
+            raise Code.BAD_MODEL_FILE(f"{message} Upgrade fairbound.")
         return msgspec.convert(stored, cls)
 
     @property
@@ -230,18 +221,14 @@ def _performance(result: Performance) -> str:
     if result.objective == "-Reward":
         figures = result.model, result.constant, result.plain
         own, logged, greedy = (number(value and -value) for value in figures)
-        return (
-            f"The reward is {own} on the test rows, against {logged} under the logging policy. "
-            f"The greedy policy is estimated at {greedy}."
-        )
+        text = f"The reward is {own} on the test rows, against {logged} under the logging policy."
+        return f"{text} The greedy policy is estimated at {greedy}."
     name = "The error rate" if result.objective == "ERR" else result.objective
     constant = ". No constant prediction meets the constraints"
     if result.constant is not None:
         constant = f", and {number(result.constant)} if everyone gets the same prediction"
-    return (
-        f"{name} is {number(result.model)} on the test rows; lower is better. It is "
-        f"{number(result.plain)} with no constraint{constant}."
-    )
+    text = f"{name} is {number(result.model)} on the test rows; lower is better."
+    return f"{text} It is {number(result.plain)} with no constraint{constant}."
 
 
 def _some(items: Sequence[str]) -> list[str]:

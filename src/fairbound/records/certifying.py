@@ -137,40 +137,25 @@ def _certificate(
 ) -> Certificate:
     spec, task = problem.spec, problem.task
     positive = None if task.returns else task.positive  # No action of a policy is the positive one.
-    return Certificate(
-        passed=all(result.passed for result in results),
-        constraints=tuple(results),
-        delta=max(spec.deltas, default=0.0),
-        inequality=spec.inequality,
-        approximate=not spec.bound.distribution_free,
-        safety_test=spec.safety_test,
-        randomized=task.randomized,
-        target=task.name,
-        positive=None if positive is None else str((task.classes or ())[positive]),
-        rows=problem.rows,
-        safety_rows=rows.size,
-        assumptions=tuple(_assumptions(problem)) if results else (),
-        units=problem.units,
-        seed=spec.seed,
-        fingerprint=rows.seed.fingerprint,
-        versions=dict(versions()),
-        **details,
-    )
+    label = None if positive is None else str((task.classes or ())[positive])
+    details |= {"target": task.name, "positive": label, "randomized": task.randomized}
+    details |= {"rows": problem.rows, "safety_rows": rows.size, "units": problem.units}
+    details |= {"inequality": spec.inequality, "approximate": not spec.bound.distribution_free}
+    details |= {"safety_test": spec.safety_test, "delta": max(spec.deltas, default=0.0)}
+    details |= {"seed": spec.seed, "fingerprint": rows.seed.fingerprint}
+    details["assumptions"] = tuple(_assumptions(problem)) if results else ()
+    passed = all(result.passed for result in results)
+    return Certificate(passed, tuple(results), versions=dict(versions()), **details)
 
 
 def _tested(
     problem: Problem, plan: Plan, test: SafetyTest, verdict: str, bounded: bool
 ) -> ConstraintResult:
-    return _result(
-        problem,
-        plan,
-        test.evidence.rows,
-        verdict=verdict,
-        estimate=finite(test.estimate(plan)),
-        bound=finite(plan.constraint.sign * test.bound(plan)) if bounded else None,
-        variables=tuple(_observed(v, test.evidence) for v in plan.constraint.variables),
-        diagnosis=None if verdict == "certified" else diagnose(plan, test, problem, verdict),
-    )
+    found: dict[str, Any] = {"verdict": verdict, "estimate": finite(test.estimate(plan))}
+    found["bound"] = finite(plan.constraint.sign * test.bound(plan)) if bounded else None
+    found["variables"] = tuple(_observed(v, test.evidence) for v in plan.constraint.variables)
+    found["diagnosis"] = None if verdict == "certified" else diagnose(plan, test, problem, verdict)
+    return _result(problem, plan, test.evidence.rows, **found)
 
 
 def _result(problem: Problem, plan: Plan, rows: Rows, **outcome: Any) -> ConstraintResult:
@@ -181,33 +166,23 @@ def _result(problem: Problem, plan: Plan, rows: Rows, **outcome: Any) -> Constra
     def count(name: str, mask: Any) -> GroupCount:
         return GroupCount(name, int(in_table[mask].sum()), int(tested[mask].sum()))
 
-    return ConstraintResult(
-        text=constraint.text,
-        meaning=constraint.meaning,
-        passed=outcome["verdict"] == "certified",
-        operator="<=" if constraint.sign > 0 else ">=",
-        limit=constraint.limit,
-        delta=plan.delta,
-        groups=tuple(count(str(group), group.mask) for group in groups),
-        left_out=tuple(count(*item) for item in _left_out(groups)),
-        unlabelled=problem.task.unlabelled,
-        needs_labels=any(variable.rows.labelled for variable in constraint.variables),
-        **outcome,
-    )
+    outcome["groups"] = tuple(count(str(group), group.mask) for group in groups)
+    outcome["left_out"] = tuple(count(*item) for item in _left_out(groups)) if groups else ()
+    outcome["needs_labels"] = any(variable.rows.labelled for variable in constraint.variables)
+    outcome |= {"operator": "<=" if constraint.sign > 0 else ">=", "limit": constraint.limit}
+    outcome |= {"delta": plan.delta, "unlabelled": problem.task.unlabelled}
+    passed = outcome["verdict"] == "certified"
+    return ConstraintResult(constraint.text, constraint.meaning, passed, **outcome)
 
 
 def _left_out(groups: Sequence[Group]) -> list[tuple[str, Any]]:
     """The profiles in none of the groups, by their values in the groups' columns."""
-    if not groups:
-        return []
     outside = np.flatnonzero(~np.any([group.mask for group in groups], axis=0))
-    columns = list(dict.fromkeys(c.column for group in groups for c in group.conditions))
+    columns = dict.fromkeys(c.column for group in groups for c in group.conditions)
     found: dict[str, list[int]] = {}
     for profile in outside.tolist():
-        name = ", ".join(
-            f"{c.name}={c.values[k] if (k := c.codes[profile]) >= 0 else '(blank)'}"
-            for c in columns
-        )
+        values = {c: c.values[k] if (k := c.codes[profile]) >= 0 else "(blank)" for c in columns}
+        name = ", ".join(f"{column.name}={value}" for column, value in values.items())
         found.setdefault(name, []).append(profile)
         if len(found) > _MOST_LEFT_OUT:
             return [("all other rows", outside)]
@@ -223,8 +198,7 @@ def _observed(variable: Variable, evidence: Evidence) -> VariableResult:
 
 def _assumptions(problem: Problem) -> Iterator[str]:
     yield from (problem.task.sampling(bool(problem.units)), _UNSEEN)
-    pairs = list(dict.fromkeys(pair for plan in problem.plans for pair in plan.assumed_disjoint))
-    for first, second in pairs:
+    for first, second in dict.fromkeys(p for plan in problem.plans for p in plan.assumed_disjoint):
         yield f"No one is in both [{first}] and [{second}]. No row here is."
     yield from problem.task.assumptions()
     for name, measure in problem.task.measures.items():

@@ -62,10 +62,7 @@ class VariableResult:
 
 @dataclass(frozen=True)
 class GroupCount:
-    """A group, with its rows in the whole table and among the safety rows.
-
-    A measure may be tested on fewer of those: its `VariableResult` says how many.
-    """
+    """A group's rows, in all and among the safety rows. A measure may be tested on fewer."""
 
     group: str
     rows: int

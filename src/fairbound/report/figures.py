@@ -11,34 +11,25 @@ from fairbound import Certificate, ConstraintResult, VariableResult
 from fairbound.words import printable
 
 LEVEL = 0.95
+_SELECTION = {"rows": "Rows", "selected": "Selected", "PR": "Rate", "impact_ratio": "Impact ratio"}
 _PARTS = {
-    "Selection": {
-        "rows": "Rows",
-        "selected": "Selected",
-        "PR": "Rate",
-        "impact_ratio": "Impact ratio",
-    },
+    "Selection": _SELECTION,
     "Errors": {"outcomes": "Outcomes", "TPR": "TPR", "FPR": "FPR", "PPV": "PPV", "ERR": "ERR"},
     "Scores, descriptive": {"AUC": "AUC", "mean_score": "Mean score", "calibration": "Calibration"},
 }
 
 
-class Scale(NamedTuple):
-    """An axis between round numbers."""
+class Scale:
+    """An axis between round numbers, around some values."""
 
-    ticks: tuple[float, ...]
-
-    @classmethod
-    def around(cls, values: Iterable[float | None], *, zero: bool) -> "Scale":
+    def __init__(self, values: Iterable[float | None], *, zero: bool = True) -> None:
         from matplotlib.ticker import MaxNLocator
 
-        known = [value for value in values if value is not None]
-        if zero or not known:
-            known.append(0.0)
-        low, high = min(known), max(known)
+        known = [value for value in values if value is not None] + [0.0] * zero
+        low, high = min(known, default=0.0), max(known, default=0.0)
         high = high if high > low else low + (abs(low) or 1.0)
         ticks = MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(low, high)
-        return cls(tuple(float(f"{tick:.12g}") + 0.0 for tick in ticks))
+        self.ticks = [float(f"{tick:.12g}") + 0.0 for tick in ticks]
 
     def at(self, value: float) -> float:
         """How far along the axis a value lies, in percent."""
@@ -69,7 +60,7 @@ def panels(certificate: Certificate) -> Iterator[tuple[str, str, list[Estimate],
         values = [value for e in estimates for value in (e.low, e.variable.estimate, e.high)]
         if any(value is not None for value in values):
             words = estimates[0].variable.words(certificate.target, certificate.positive)
-            yield measure, words, estimates, Scale.around(values, zero=True)
+            yield measure, words, estimates, Scale(values)
 
 
 def constraint_scale(constraint: ConstraintResult) -> Scale:
@@ -78,7 +69,7 @@ def constraint_scale(constraint: ConstraintResult) -> Scale:
     room = 0.15 * (max(map(abs, values)) or 1.0)
     least = constraint.limit - room
     least = max(least, 0.0) if constraint.limit > 0 else least
-    return Scale.around([*values, least, constraint.limit + room], zero=True)
+    return Scale([*values, least, constraint.limit + room])
 
 
 def group_parts(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
@@ -92,15 +83,12 @@ def group_parts(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
         low, high = row.get(f"{name}_low"), row.get(f"{name}_high")
         return f"{value:z,.3f}" + ("" if low is None else f" ({low:.3f}-{high:.3f})")
 
-    rows = table.to_dict("records")
-    return {
-        title: pd.DataFrame(
-            {heading: [cell(row, name) for row in rows] for name, heading in columns.items()},
-            index=table.index.rename(None).map(printable),
-        )
-        for title, columns in _PARTS.items()
-        if columns.keys() <= set(table)
-    }
+    rows, groups, parts = table.to_dict("records"), table.index.rename(None).map(printable), {}
+    for title, columns in _PARTS.items():
+        if columns.keys() <= set(table):
+            cells = [[cell(row, name) for name in columns] for row in rows]
+            parts[title] = pd.DataFrame(cells, groups, list(columns.values()))
+    return parts
 
 
 def group_text(table: pd.DataFrame) -> str:

@@ -5,9 +5,9 @@ import html
 import io
 import re
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 
+import jinja2
 import pandas as pd
 
 from fairbound import Certificate, Code, Forecast, MonitorStatus
@@ -16,16 +16,24 @@ from fairbound.report import figures
 from fairbound.tables import atomic_path
 from fairbound.words import number, printable
 
+_PAGES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    # Control characters could hide or reorder the text around them. Markup is our own.
+    finalize=lambda value: printable(value) if type(value) is str else value,
+)
+_PAGES.filters["coded"] = lambda text: re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text))
+_PAGES.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
+_PAGES.filters |= {"number": number, "whole": "{:,}".format}
+_PAGES.globals["figures"] = figures
+
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """A page that needs no other file, no script and no network. Notebooks show it.
-
-    Attributes
-    ----------
-    html : str
-        The whole document.
-    """
+    """A page that needs no other file, no script and no network. Notebooks show its `html`."""
 
     html: str
 
@@ -36,10 +44,8 @@ class Report:
 
     def _repr_html_(self) -> str:
         # A frame keeps the page's styles from the notebook, and the notebook's from the page.
-        return (
-            '<iframe title="fairbound report" sandbox style="width:100%;height:720px;border:1px '
-            f'solid #d5dae0;resize:vertical" srcdoc="{html.escape(self.html)}"></iframe>'
-        )
+        frame = 'sandbox style="width:100%;height:720px;border:1px solid #d5dae0;resize:vertical"'
+        return f'<iframe title="Report" {frame} srcdoc="{html.escape(self.html)}"></iframe>'
 
     def __repr__(self) -> str:
         return "<Report: write it to a file with .save(path)>"
@@ -54,33 +60,21 @@ def make_report(subject: Any, X: Any = None, *parts: Any, **roles: Any) -> Repor
         The estimator may have passed or failed, or have no constraints.
     X, *parts, **roles : optional
         What `fit` was given. With them, the report measures how well the model's columns reveal
-        each group. None of their rows goes into it.
-
-    Returns
-    -------
-    Report
-
-    Raises
-    ------
-    ValueError
-        If the table or its split is not the one that was certified.
+        each group. None of their rows goes into it. Another table or split is refused.
 
     Examples
     --------
     >>> from fairbound import audit
-    >>> groups = {"sex": ["F", "M"] * 1000}
-    >>> decisions = [0, 0, 1, 1] * 500
-    >>> limit = "gap(PR, sex) <= 0.1"
-    >>> result = audit(None, decisions, sensitive_features=groups, constraints=limit)
+    >>> result = audit(None, [0, 1] * 500, constraints="PR <= 0.6")
     >>> make_report(result).save(getfixture("tmp_path") / "audit.html")
     """
     given = any(part is not None for part in (X, *parts, *roles.values()))
     if isinstance(subject, MonitorStatus):
-        return render("monitor.html", status=subject)
+        return _render("monitor.html", status=subject)
     if isinstance(subject, Forecast):
-        return render("forecast.html", **_about_forecast(subject))
+        return _of_forecast(subject)
     if isinstance(subject, pd.DataFrame) and "impact_ratio" in subject:
-        return render("table.html", groups=subject)
+        return _render("table.html", groups=subject)
     about = dict[str, Any].fromkeys(["steps", "tree", "proxies", "adjustments", "scorecard"])
     if hasattr(subject, "inspect"):
         higher = str(getattr(subject, "classes_", [""])[-1])
@@ -90,56 +84,23 @@ def make_report(subject: Any, X: Any = None, *parts: Any, **roles: Any) -> Repor
         wanted = "a fitted Seldonian model, Certificate, group table, MonitorStatus or Forecast"
         raise bad_setting("subject", wanted, type(subject).__name__)
     elif given:
-        message = "The table `X` is of use only with a fitted model. Pass that, or no table."
-        raise Code.CONFLICTING_SETTINGS(message)
+        raise Code.CONFLICTING_SETTINGS("The table `X` needs a fitted model. Pass one, or no `X`.")
     about |= {"certificate": subject, "panels": [*figures.panels(subject)], "has_table": given}
-    return render("certificate.html", groups=subject.group_table(), **about)
+    return _render("certificate.html", groups=subject.group_table(), **about)
 
 
-def _about_forecast(forecast: Forecast) -> dict[str, Any]:
+def _of_forecast(forecast: Forecast) -> Report:
     def picture(figure: Any) -> str:
         figure.savefig(drawn := io.BytesIO(), format="svg", metadata={"Date": None})
         return base64.b64encode(drawn.getvalue()).decode()
 
-    curves, compared = any(c.curve for c in forecast.constraints), forecast.alternatives is not None
+    curves = any(c.curve for c in forecast.constraints) and picture(forecast.plot())
+    frontier = forecast.alternatives is not None and picture(forecast.plot_alternatives())
     # Undo the wrapping for a terminal, which also breaks lines after a word's hyphen.
     texts = re.sub(r"(?<=\w-)\n(?=\w)", "", str(replace(forecast, alternatives=None))).split("\n\n")
-    return {
-        "rows": forecast.rows,
-        "paragraphs": [text.replace("\n", " ") for text in texts],
-        "picture": curves and picture(forecast.plot()),
-        "frontier": compared and picture(forecast.plot_alternatives()),
-        "forecast": forecast,
-    }
+    about = {"forecast": forecast, "paragraphs": [text.replace("\n", " ") for text in texts]}
+    return _render("forecast.html", picture=curves, frontier=frontier, **about)
 
 
-def render(template: str, **facts: Any) -> Report:
-    return Report(_environment().get_template(template).render(facts))
-
-
-@cache
-def _environment() -> Any:
-    import jinja2
-
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        # Control characters could hide or reorder the text around them. Markup is our own.
-        finalize=lambda value: printable(value) if type(value) is str else value,
-    )
-    environment.filters |= {
-        "coded": lambda text: re.sub("`([^`]+)`", r"<code>\1</code>", html.escape(text)),
-        "number": number,
-        "whole": "{:,}".format,
-        "sentence": lambda text: text[:1].upper() + text[1:],
-    }
-    environment.globals |= {
-        "constraint_scale": figures.constraint_scale,
-        "group_parts": figures.group_parts,
-        "scale_around": figures.Scale.around,
-        "level": f"{figures.LEVEL:.0%}",
-    }
-    return environment
+def _render(template: str, **facts: Any) -> Report:
+    return Report(_PAGES.get_template(template).render(facts))

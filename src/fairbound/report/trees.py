@@ -1,7 +1,5 @@
 """A tree as rules, or drawn from left to right with a leaf to a line, so that no words overlap."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -20,40 +18,28 @@ _FONT = 8.5
 _LETTER = 0.62 * _FONT
 _LINE = 34.0
 _LETTERS = 34  # In one line of a label.
-_INK = "#1c2530"
-_MUTED = "#66717e"
+_INK, _MUTED = "#1c2530", "#66717e"
 _CLASS_COLOURS = ("#f6dcb8", "#b9d7f0", "#c5e6c8", "#e3cdec", "#f4c7c3", "#e8e5b0", "#c2e6e6")
 
 
-def plot_tree(model: Any, *, max_leaves: int = 32) -> Figure:
+def plot_tree(model: Any, *, max_leaves: int = 32) -> "Figure":
     """Draw a tree in your own column names, with the decisions that `predict` makes.
 
-    Parameters
-    ----------
-    model : SeldonianClassifier or SeldonianRegressor
-        Fitted, on a decision tree or on a Pipeline or search that ends in one.
-    max_leaves : int
-        Past this, the branches with the fewest training rows are folded, and counted.
-
-    Returns
-    -------
-    matplotlib.figure.Figure
+    The `model` is as for `tree_rules`. Past `max_leaves`, the branches with the fewest training
+    rows are folded, and counted.
 
     Examples
     --------
-    >>> import pandas as pd
     >>> from fairbound import SeldonianClassifier, named_model
-    >>> X = pd.DataFrame({"job": ["chef", "pilot", "nurse"] * 200, "sex": ["F", "M"] * 300})
-    >>> model = SeldonianClassifier(named_model("tree"), "demographic_parity(sex) <= 0.4")
-    >>> plot_tree(model.fit(X, X.job == "chef")).savefig(getfixture("tmp_path") / "tree.svg")
+    >>> model = SeldonianClassifier(named_model("tree")).fit([[1], [5]] * 99, ["no", "yes"] * 99)
+    >>> plot_tree(model).savefig(getfixture("tmp_path") / "tree.svg")
     """
     from matplotlib.figure import Figure
 
     check_whole("max_leaves", max_leaves, least=1)
-    tree = _tree(model)
-    branches = list(tree.branches(max_leaves))
-    parents, ends, heights = _layout(branches)
+    branches = list((tree := _tree(model)).branches(max_leaves))
     tips = {i: _tip(b, branches[0].rows) for i, b in enumerate(branches) if b.cut or b.leaves == 1}
+    parents, ends, heights = _layout(branches, list(tips))
     verdict = model.certificate_.headline.capitalize()
     title = [f"{verdict}: {c.text}" for c in model.certificate_.constraints] or [verdict]
     title = [textwrap.shorten(printable(t), 110, placeholder=" ...") for t in title + tree.notes()]
@@ -79,22 +65,20 @@ def plot_tree(model: Any, *, max_leaves: int = 32) -> Figure:
     return figure
 
 
-def _layout(branches: Sequence[TreeBranch]) -> tuple[list[int], Any, Any]:
+def _layout(branches: Sequence[TreeBranch], tips: list[int]) -> tuple[Any, Any, Any]:
     """Each branch's parent, and where its line ends: how far right, and how far down."""
-    parents, latest = [], {-1: 0}
-    children: dict[int, list[int]] = {}
+    parents, latest = np.zeros(len(branches), int), {-1: 0}
     for index, branch in enumerate(branches):
-        parents.append(latest[branch.depth - 1])
-        latest[branch.depth] = index
-        if index:
-            children.setdefault(parents[-1], []).append(index)
+        parents[index], latest[branch.depth] = latest[branch.depth - 1], index
+    # The root comes first, as its own parent. Every other parent has two children.
+    pairs = 1 + np.argsort(parents[1:], kind="stable").reshape(-1, 2)
     ends, heights = np.zeros(len(branches)), np.zeros(len(branches))
-    for parent, pair in children.items():
-        ends[pair] = ends[parent] + 14 + max(_width(_wrapped(branches[i].condition)) for i in pair)
-    tips = [index for index in range(len(branches)) if index not in children]
+    for pair in pairs:
+        widest = max(_width(_wrapped(branches[index].condition)) for index in pair)
+        ends[pair] = ends[parents[pair]] + 14 + widest
     heights[tips] = _LINE * np.arange(len(tips))
-    for parent in reversed(children):
-        heights[parent] = heights[children[parent]].mean()
+    for pair in reversed(pairs):
+        heights[parents[pair]] = heights[pair].mean()
     return parents, ends, heights
 
 
@@ -131,9 +115,9 @@ def _width(text: str) -> float:
 def tree_rules(model: Any) -> str:
     """The rules of a tree, in your own column names, with the decisions that `predict` makes.
 
-    These are the tuned decisions, and not those of `estimator_`. Branches that end alike are
-    merged. Cut-offs are exact to single precision, in which trees compare. The model is as
-    for `plot_tree`.
+    The `model` is fitted on a decision tree, or on a Pipeline or search that ends in one. These are
+    its tuned decisions, and not those of `estimator_`. Branches that end alike are merged. Cut-offs
+    are exact to single precision, in which trees compare.
 
     Examples
     --------
@@ -164,8 +148,6 @@ def _tree(model: Any) -> Tree:
     if not model.certificate_.passed:
         raise NoSolutionFound("No solution was found, so there is no tree. See certificate_.")
     if not isinstance(inspection.tree, Tree):
-        raise Code.BAD_ESTIMATOR(
-            f"Only a single scikit-learn decision tree has rules, and this model is a "
-            f"{inspection.steps[-1]}. Fit a DecisionTreeClassifier or DecisionTreeRegressor."
-        )
+        message = f"Only a single decision tree has rules, and this is a {inspection.steps[-1]}."
+        raise Code.BAD_ESTIMATOR(f"{message} Fit one, such as a DecisionTreeClassifier.")
     return inspection.tree

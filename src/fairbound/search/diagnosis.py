@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.special import betaln, stdtr
 
 from fairbound.core.evidence import Evidence
-from fairbound.core.plan import Atom, Check, Plan, make_plan
+from fairbound.core.plan import Atom, Plan, make_plan
 from fairbound.core.safety import SafetyTest
 from fairbound.core.tree import Rate, RowSet, Variable, variables
 from fairbound.language.lookup import BANDING
@@ -56,11 +56,9 @@ class Diagnosis:
 
 def set_words(rows: RowSet, words: Callable[[int], str]) -> str:
     """A conditioning set in the user's own labels."""
-    scope = rows.scope
-    if scope is None:
+    if (scope := rows.scope) is None:
         return str(rows.group)
-    verb = "is" if scope.equal else "is not"
-    return f"{rows.group} where the {scope.on} {verb} {words(scope.code)}"
+    return f"{rows.group} where the {scope.on} is{' not' * (not scope.equal)} {words(scope.code)}"
 
 
 def diagnose(plan: Plan, test: SafetyTest, problem: Problem, verdict: str) -> Diagnosis:
@@ -69,9 +67,8 @@ def diagnose(plan: Plan, test: SafetyTest, problem: Problem, verdict: str) -> Di
     if math.isnan(test.estimate(plan)):
         return _undefined(plan, evidence, words)
     audit, unfair = verdict != "not certified", verdict == "violated"
-    predictor = MarginPredictor(
-        [plan], evidence.rows.target, test.inequality, output_range=evidence.outputs.output_range
-    )
+    target, output_range = evidence.rows.target, evidence.outputs.output_range
+    predictor = MarginPredictor([plan], target, test.inequality, output_range=output_range)
     moments = _moments(evidence, predictor)
     now = predictor.predict(moments, rows=evidence.rows.size, seen=math.inf)
 
@@ -80,7 +77,8 @@ def diagnose(plan: Plan, test: SafetyTest, problem: Problem, verdict: str) -> Di
         unfair = is_broken(plan, test, problem, max(plan.delta, _DOUBT))
     unfair &= not within
     scores = ((now._replace(margin=0 * now.margin) if unfair else now).z_score)[:, 0]
-    worst = _variables(predictor.checks[min(predictor.required(scores), key=scores.__getitem__)])
+    check = predictor.checks[min(predictor.required(scores), key=scores.__getitem__)]
+    worst = [*check.ratio.minus(1.0).weights] if isinstance(check, Atom) else variables(check.node)
     sets = sorted(dict.fromkeys(variable.rows for variable in worst), key=evidence.size)
     groups = tuple(dict.fromkeys(str(rows.group) for rows in sets))
     observed = _observed(worst, evidence, words)
@@ -100,15 +98,11 @@ def diagnose(plan: Plan, test: SafetyTest, problem: Problem, verdict: str) -> Di
     doubt = f"That is {side} the limit, but with so few rows it could be {luck}."
     doubt += f" Nor is it clear that the groups differ at all ({figure})." * bool(difference)
     if p_value is not None and p_value <= _DOUBT:
-        if_alike = None
-        doubt = (
-            f"That is {side} the limit. The groups do differ ({figure}), and what is unclear is "
-            "whether they differ by more than the limit allows."
-        )
+        if_alike, doubt = None, f"That is {side} the limit. The groups do differ ({figure}), and "
+        doubt += "what is unclear is whether they differ by more than the limit allows."
     sentences = ["The data is too thin to tell.", observed, doubt, _rows_advice(as_seen, if_alike)]
     many = len({v.rows.group for v in plan.constraint.variables}) > 2
-    if many and evidence.size(sets[0]) < _TINY:
-        sentences.append(BANDING)
+    sentences += [BANDING] * (many and evidence.size(sets[0]) < _TINY)
     message = " ".join(sentences if audit else [*sentences, _THIN_FIT])
     rows_needed, rows_by_group = as_seen or if_alike or (None, {})
     return Diagnosis("thin", groups, message, rows_needed, rows_by_group, p_value)
@@ -121,16 +115,15 @@ def is_broken(plan: Plan, test: SafetyTest, problem: Problem, delta: float) -> b
 
 
 def _rows_advice(as_seen: Need | None, if_alike: Need | None) -> str:
+    alike = "If the groups are in truth treated alike"
     if as_seen is None and if_alike is None:
         return "More rows would settle it, but may well confirm that the limit is broken."
     if as_seen is None:
-        return (
-            "More rows may only confirm that it is broken. If the groups are in truth treated "
-            f"alike, certifying that would take {if_alike}."
-        )
+        text = "More rows may only confirm that it is broken."
+        return f"{text} {alike}, certifying that would take {if_alike}."
     text = f"If these figures hold, certifying them would take {as_seen}."
     if if_alike and 2 * if_alike.rows < as_seen.rows:
-        text += f" If the groups are in truth treated alike, about {if_alike.rows:,} would do."
+        text += f" {alike}, about {if_alike.rows:,} would do."
     return text
 
 
@@ -143,10 +136,8 @@ def _moments(evidence: Evidence, predictor: MarginPredictor) -> Moments:
     least = farthest**2 / (moments.share * evidence.rows.size + 4)
     for index, term in enumerate(predictor.terms):
         # A tail with no cut-off gets a band, as wide as the greatest variance would make it.
-        if any(
-            v.tail and v not in evidence.outputs.tails and evidence.size(v.rows) < 100
-            for v, _ in term.weights
-        ):
+        tails = (v for v, _ in term.weights if v.tail and v not in evidence.outputs.tails)
+        if any(evidence.size(v.rows) < 100 for v in tails):
             least[index] = (farthest[index] / 2) ** 2
     return moments._replace(variance=np.maximum(moments.variance, least))
 
@@ -164,12 +155,6 @@ def _alike(moments: Moments, predictor: MarginPredictor, tested: int) -> Moments
     return Moments(mean, variance, moments.share)
 
 
-def _variables(check: Check) -> list[Variable]:
-    if isinstance(check, Atom):
-        return list(check.ratio.minus(1.0).weights)
-    return variables(check.node)
-
-
 def _observed(found: list[Variable], evidence: Evidence, words: Callable[[int], str]) -> str:
     """Each measure in words, with its value and rows in each group."""
     values: dict[str, list[str]] = {}
@@ -179,24 +164,17 @@ def _observed(found: list[Variable], evidence: Evidence, words: Callable[[int], 
             name = variable.measure.words.format(*map(words, variable.classes))
         among = f" for {group}" if group.conditions else ""
         tested = counted(evidence.size(variable.rows), "test row")
-        text = f"{evidence.mean(variable):.3g}{among} (from {tested})"
-        values.setdefault(name, []).append(text)
+        values.setdefault(name, []).append(f"{evidence.mean(variable):.3g}{among} (from {tested})")
     return " ".join(f"The {name} is {' and '.join(texts)}." for name, texts in values.items())
 
 
 def _undefined(plan: Plan, evidence: Evidence, words: Callable[[int], str]) -> Diagnosis:
     empty = [v.rows for v in plan.constraint.variables if math.isnan(evidence.mean(v))]
-    if not empty:
-        message = (
-            "The constraint has no value on these decisions, as with a ratio of 0 to 0 where no "
-            "one gets the outcome. A limit on a gap, unlike one on a ratio, always has a value."
-        )
-        return Diagnosis("undefined", (), message)
-    where = set_words(empty[0], words)
-    message = (
-        f"There is no test row of {where}, so nothing can be measured there. Collect such rows, "
-        "or write the constraint for the other groups alone."
-    )
+    message = "The constraint has no value on these decisions, as with a ratio of 0 to 0 where no "
+    message += "one gets the outcome. A limit on a gap, unlike one on a ratio, always has a value."
+    if empty:
+        message = f"There is no test row of {set_words(empty[0], words)}, so nothing can be "
+        message += "measured there. Collect such rows, or constrain the other groups alone."
     return Diagnosis("undefined", tuple(dict.fromkeys(str(rows.group) for rows in empty)), message)
 
 
@@ -207,11 +185,9 @@ def _difference(found: list[Variable], evidence: Evidence) -> tuple[float, str] 
     """
     seen = {v: size for v in found if not v.tail and (size := evidence.size(v.rows))}
     mean, spread = {v: evidence.mean(v) for v in seen}, {v: variance(v, evidence) for v in seen}
-    pairs = [
-        (a, b)
-        for a, b in itertools.combinations(seen, 2)
-        if (a.name, a.classes) == (b.name, b.classes) and a.rows.group.excludes(b.rows.group)
-    ]
+    pairs = list(itertools.combinations(seen, 2))
+    pairs = [(a, b) for a, b in pairs if (a.name, a.classes) == (b.name, b.classes)]
+    pairs = [(a, b) for a, b in pairs if a.rows.group.excludes(b.rows.group)]
     if not pairs:
         return None
 
