@@ -5,10 +5,18 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import fairbound
+from fairbound import Code
 from fairbound.cli.app import Data, Model, command
 from fairbound.cli.console import check_outputs, note, step
 from fairbound.cli.options import Reading, option, typed
 from fairbound.words import counted, listing, printable
+
+_Out = Annotated[Path | None, option("--out", "FILE", "Write here, and not to standard output.")]
+_Scores = Annotated[bool, option("--scores", None, "Add the uncertified scores behind decisions.")]
+_Keep = Annotated[list[str] | None, option("--keep", "COL", "Copy a column of DATA. Repeatable.")]
+_Reasons = Annotated[int, option("--reasons", "N", "Add the columns that hurt each refusal most.")]
+_NO_REASON = "The decision that needs no reason. [default: --positive]"
+_Favourable = Annotated[str | None, option("--favourable", "LABEL", _NO_REASON)]
 
 
 @command(
@@ -19,22 +27,11 @@ def predict(
     path: Model,
     data: Data,
     reading: Reading,
-    out: Annotated[
-        Path | None, option("--out", "FILE", "Write here, and not to standard output.")
-    ] = None,
-    scores: Annotated[
-        bool, option("--scores", None, "Add the scores behind decisions. They are not certified.")
-    ] = False,
-    keep: Annotated[
-        list[str] | None, option("--keep", "COL", "Copy a column of DATA. Repeatable.")
-    ] = None,
-    reasons: Annotated[
-        int, option("--reasons", "N", "Add the columns that hurt each unfavourable decision most.")
-    ] = 0,
-    favourable: Annotated[
-        str | None,
-        option("--favourable", "LABEL", "The decision that needs no reason. [default: --positive]"),
-    ] = None,
+    out: _Out = None,
+    scores: _Scores = False,
+    keep: _Keep = None,
+    reasons: _Reasons = 0,
+    favourable: _Favourable = None,
 ) -> int:
     """Apply a certified model to a table.
 
@@ -44,18 +41,14 @@ def predict(
 
     check_outputs([out], [path, data, reading.metadata])
     if out is not None and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
-        raise fairbound.Code.BAD_OUTPUT(
-            f"Predictions are written as CSV, so --out cannot end in {out.suffix}."
-        )
+        raise Code.BAD_OUTPUT(f"Predictions are CSV, so --out cannot end in {out.suffix}.")
     with step("Reading the model and the table"):
         model = fairbound.load(path, light=True)
         if model.certificate_.constraints and not model.certificate_.passed:
             note(f"The model in {path} was not certified, so it makes no predictions.")
             return 1
         if scores and not hasattr(model, "classes_"):
-            raise fairbound.Code.CONFLICTING_SETTINGS(
-                "--scores is for classes. This model's prediction is itself a number."
-            )
+            raise Code.CONFLICTING_SETTINGS("--scores is for classes. This model gives a number.")
         X = fairbound.read_for_predict(model, data, **typed(reading))
         parts = [_kept(data, reading, keep)] if keep else []
     with step(f"Predicting {len(X):,} rows"):
@@ -67,9 +60,7 @@ def predict(
         result = pd.concat([*parts, decided], axis=1)
     if result.columns.has_duplicates:
         clash = listing(result.columns[result.columns.duplicated()])
-        raise fairbound.Code.BAD_OUTPUT(
-            f"The output has its own column {clash}. Rename the one to --keep."
-        )
+        raise Code.BAD_OUTPUT(f"The output has its own column {clash}. Rename the one to --keep.")
     if out is None and sys.stdout.isatty():
         result = result.map(lambda cell: printable(cell) if isinstance(cell, str) else cell)
         result = result.rename(columns=printable)
@@ -94,11 +85,11 @@ def _reasons(model: Any, X: Any, written: Any, decided: Any, most: int, favourab
 
     check_whole("reasons", most, most=100)
     if not hasattr(model, "classes_"):
-        raise fairbound.Code.CONFLICTING_SETTINGS("`reasons` are for decisions, and not numbers.")
+        raise Code.CONFLICTING_SETTINGS("`reasons` are for decisions, and not numbers.")
     if favourable is None and model.pos_label is None:
         choices = listing(model.classes_.tolist())
         message = f"`favourable` must name the decision that needs no reason: {choices}."
-        raise fairbound.Code.MISSING_SETTING(message)
+        raise Code.MISSING_SETTING(message)
     typed = model.certificate_.positive if favourable is None else favourable
     label = fairbound.tables.labels_from(pd.Series(model.classes_, name="prediction"), typed)[1]
     rows = np.flatnonzero(decided != label)

@@ -20,13 +20,8 @@ from fairbound.errors import Code
 from fairbound.estimators.alternatives import compare
 from fairbound.estimators.fitted import Fitted
 from fairbound.language.measures import Measure
+from fairbound.models import guards
 from fairbound.models.boosters import with_interface
-from fairbound.models.guards import (
-    check_estimator,
-    check_reads_no_withheld,
-    check_reads_rows_alone,
-    in_frozen_order,
-)
 from fairbound.models.named import ready_model
 from fairbound.models.points import PointsReader, trim
 from fairbound.models.portable.converting import portable
@@ -108,10 +103,8 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
 
         Parameters
         ----------
-        X : DataFrame, array, sparse matrix or Dataset
-            One row per case.
-        y : array-like
-            The target.
+        X, y
+            A DataFrame, array, sparse matrix or `Dataset` with one row per case; and the target.
         sensitive_features : DataFrame, Series, dict, array or column names, optional
             The columns that define groups. By default, those that the constraints name are taken
             from `X`.
@@ -125,10 +118,6 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
             A file in which to count the attempts on these rows. See `Certificate.recorded`.
         **unsupported
             Refused. Sample weights would change the population that the promise is about.
-
-        Returns
-        -------
-        self
         """
         if unsupported.get("groups") is not None:
             raise Code.BAD_SETTING(
@@ -151,21 +140,17 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
         family = self._learn(split.training)
         proposal = family.propose(goal := Goal.of(split.table.problem, size))
         if problem.plans:
-            check_reads_rows_alone(family.estimator, proposal.reader, split.training.X)
+            guards.check_reads_rows_alone(family.estimator, proposal.reader, split.training.X)
         # Before the test, so that what is certified is what a file holds and `predict` runs.
         proposal = proposal._replace(reader=portable(proposal.reader, split.training.X))
         rule, certificate = certify(split, proposal)
-        certificate = certificate.recorded(ledger)
         moved = tuple(i for i, c in enumerate(goal.predictor.checks) if c in proposal.back.checks)
         reader, [rule] = trim(proposal.reader, [rule])
         model = {"estimator_": family.estimator, "reader_": reader, "rule_": rule}
-        model |= {
-            "back_": (moved, proposal.back.share),
-            "typical_": typical_values(split.training.one_each.X),
-        }
-        return self._keep(
-            split, data, certificate, model, history_=proposal.history, shares_=shares
-        )
+        model["back_"] = moved, proposal.back.share
+        model["typical_"] = typical_values(split.training.one_each.X)
+        more = {"history_": proposal.history, "shares_": shares}
+        return self._keep(split, data, certificate.recorded(ledger), model, **more)
 
     def forecast(self, X: Any, y: Any = None, *parts: Any, **roles: Any) -> Forecast:
         """Predict how `fit` would go, from the candidate rows alone, without spending the promise.
@@ -181,12 +166,9 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
     def alternatives(self, X: Any, y: Any = None, *parts: Any, **roles: Any) -> pd.DataFrame:
         """Compare other models and rules, from the candidate rows alone, as a forecast does.
 
-        Returns
-        -------
-        pandas.DataFrame
-            A row for each: its `name`; its `objective`, and the first constraint's value as
-            `disparity`, both out of sample; its `chance` to certify; and the `settings`, or the
-            command line's `options`, that reproduce it.
+        Each has a row: its `name`; its `objective`, and the first constraint's value as
+        `disparity`, both out of sample; its `chance` to certify; and the `settings`, or the command
+        line's `options`, that reproduce it.
         """
         return compare(self, self._dataset(X, y, *parts, **roles))
 
@@ -214,9 +196,7 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
 
     def _spec(self) -> Spec:
         if isinstance(self.constraints, Iterator):
-            raise bad_setting(
-                "constraints", "a list, which a second fit can read", self.constraints
-            )
+            raise bad_setting("constraints", "a list, so a refit can read it", self.constraints)
         if self.minimize is None:
             raise bad_setting("minimize", f"text, such as {self._task.objective!r}", None)
         settings = self.get_params(deep=False)
@@ -229,16 +209,15 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
 
     def _split(self, data: Dataset, *, forecast: bool = False) -> Split[Sample]:
         spec, inner = self._spec(), self._inner()
-        check_estimator(inner, self._task.estimator_type)
+        guards.check_estimator(inner, self._task.estimator_type)
         check_optimizer(spec.optimizer, inner)
         split = make_split(spec, data, raw=takes_raw_tables(inner), forecast=forecast)
         sample = split.table
         spec.check_meaning(sample.problem.task.classes)
         assert sample.columns is not None
-        check_reads_no_withheld(inner, sample.columns)
-        split = replace(
-            split, table=replace(sample, columns=in_frozen_order(inner, sample.columns))
-        )
+        guards.check_reads_no_withheld(inner, sample.columns)
+        ordered = guards.in_frozen_order(inner, sample.columns)
+        split = replace(split, table=replace(sample, columns=ordered))
         if data.recipe:
             warn_of_copies(split.training)
         return split
@@ -263,12 +242,7 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
         return learn(self._inner(), training)
 
     def _keep(
-        self,
-        split: Split[Any],
-        data: Dataset,
-        certificate: Certificate,
-        model: dict[str, Any] | None = None,
-        **more: Any,
+        self, split: Any, data: Dataset, certificate: Certificate, model: Any = None, **more: Any
     ) -> Self:
         """Replace all that an earlier fit left. A model is kept only if it passed."""
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
@@ -291,7 +265,7 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
         return self
 
     def _certified(self) -> None:
-        if not hasattr(self, "certificate_"):
+        if not hasattr(self, "certificate_"):  # scikit-learn's check takes longer than a row does.
             check_is_fitted(self, "certificate_")
         if not self.certificate_.passed:
             raise NoSolutionFound(_why_not(self.certificate_))

@@ -3,15 +3,14 @@
 import copy
 import warnings
 from contextlib import suppress
-from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from fairbound.data.tables.writing import atomic_path, check_output
+from fairbound.data.values.text import StrPath
 from fairbound.errors import Code
 from fairbound.estimators.fitted import Fitted
-from fairbound.models.readers import ModelReader
 from fairbound.records.certificate import Certificate
 from fairbound.records.files import archive
 from fairbound.records.files.archive import CERTIFICATE, Contents, Refused
@@ -19,36 +18,14 @@ from fairbound.records.files.packing import NoEstimator, Packer, Unpacker
 from fairbound.records.format1.migrating import Migration
 from fairbound.words import versions
 
-# As in the registry: the estimators, and the classes that do what they do once fitted.
-_ESTIMATORS = {
-    "classifier": "estimators.classifier:SeldonianClassifier",
-    "regressor": "estimators.regressor:SeldonianRegressor",
-    "policy": "estimators.policy:SeldonianPolicy",
-}
-_LIGHT = {
-    "classifier": "estimators.fitted:FittedClassifier",
-    "regressor": "estimators.fitted:FittedRegressor",
-    "policy": "estimators.fitted:FittedPolicy",
-}
 _FOR_TRAINING = ("optimizer", "measures", "history_")
 
 
-def save(model: Any, path: str | PathLike[str]) -> None:
-    """Write a fitted model and its certificate to one file, with no code and no training rows.
+def save(model: Any, path: StrPath) -> None:
+    """Write a fitted estimator and its certificate to one file, with no code and no training rows.
 
-    The file appears whole or not at all, and only once it has been read back.
-
-    Parameters
-    ----------
-    model : SeldonianClassifier, SeldonianRegressor or SeldonianPolicy
-        A failed fit can be saved too: it keeps its settings and its certificate.
-    path : path
-        The file to write or replace.
-
-    Raises
-    ------
-    ValueError
-        Naming the part of the model that stores training rows, or that `load` would not trust.
+    The file appears whole or not at all, and only once it has been read back. A failed fit can be
+    saved too. A part that stores training rows, or that `load` would not trust, is refused by name.
 
     Examples
     --------
@@ -62,11 +39,8 @@ def save(model: Any, path: str | PathLike[str]) -> None:
     from sklearn.utils.validation import check_is_fitted
 
     if not isinstance(model, Fitted) or not hasattr(model, "fit"):
-        raise Code.BAD_SETTING(
-            f"save takes a Seldonian estimator; got {type(model).__name__}. A Pipeline goes inside "
-            "one, as its estimator.",
-            "model",
-        )
+        message = f"save takes a Seldonian estimator; got {type(model).__name__}."
+        raise Code.BAD_SETTING(f"{message} A Pipeline goes inside one, as its estimator.", "model")
     check_is_fitted(model, "certificate_")
     check_output(path, ())
     # Checked in a folder of its own, because a pipe given as `path` cannot be read back.
@@ -82,27 +56,13 @@ def save(model: Any, path: str | PathLike[str]) -> None:
             temporary.write_bytes(draft.read_bytes())
 
 
-def load(path: str | PathLike[str], *, light: bool = False) -> Any:
+def load(path: StrPath, *, light: bool = False) -> Any:
     """Read the estimator that `save` wrote to `path`. No code from the file is run.
 
-    Parameters
-    ----------
-    path : path
-        A file of any format so far.
-    light : bool
-        Give an object that predicts, explains and exports, but cannot be refitted or verified.
-        Where the model is plain data, that imports no training library.
-
-    Raises
-    ------
-    ValueError
-        If the file is truncated, altered, too large or of a newer format, or holds a type that is
-        not trusted.
-
-    Warns
-    -----
-    UserWarning
-        If the model is not plain data, and was saved with another release of scikit-learn.
+    A `light` one predicts, explains and exports, but cannot be refitted or verified. Where the
+    model is plain data, it imports no training library. One that is not plain data warns if it was
+    saved with another release of scikit-learn. A file that is damaged, altered, too large, of a
+    newer format or not trusted raises `InputError`.
 
     Examples
     --------
@@ -129,12 +89,11 @@ def _contents(model: Any) -> Contents:
     del rest.certificate_
     vars(rest).pop("estimator_", None)  # The reader has it.
     try:
-        setting = Packer(_ESTIMATORS).members([model.estimator])
-        Unpacker(setting, _ESTIMATORS).setting(0)
+        Unpacker(Packer().members([model.estimator])).setting(0)
     except (Refused, TypeError):
         rest.estimator = NoEstimator()
     try:
-        members = Packer(_ESTIMATORS).members(rest)
+        members = Packer().members(rest)
     except (TypeError, RecursionError) as error:
         raise Refused(f"One of its parts cannot be stored: {error}") from error
     certificate = model.certificate_.to_json().encode()
@@ -145,15 +104,17 @@ def _rebuild(contents: Contents, *, light: bool) -> tuple[Any, bool]:
     """The model, and whether it holds another library's state."""
     try:
         kind = Migration if contents.format == 1 else Unpacker
-        unpack = kind(contents.members, _LIGHT if light else _ESTIMATORS)
+        unpack = kind(contents.members, light=light)
         later = "estimator", *(_FOR_TRAINING if light else ())
         model = unpack({name: part for name, part in unpack.stored.items() if name not in later})
         if not isinstance(model, Fitted):
             raise Refused(f"It holds a {type(model).__name__}, and not a model.")
         foreign, learnt = unpack.check(), vars(model)
         learnt["certificate_"] = Certificate.from_json(contents.members[CERTIFICATE].decode())
-        if isinstance(reader := learnt.get("reader_"), ModelReader):
+        reader: Any = learnt.get("reader_")
+        if hasattr(reader, "estimator"):
             learnt["estimator_"] = reader.estimator
+        if model._is_plain_data:
             reader.check(model.rule_)
     except Refused:
         raise
@@ -163,15 +124,14 @@ def _rebuild(contents: Contents, *, light: bool) -> tuple[Any, bool]:
     if not light:
         with suppress(Exception):  # Its library may be absent, or have changed.
             # On its own, so that it cannot alter an object that has been checked.
-            learnt["estimator"] = kind(contents.members, _ESTIMATORS).setting("estimator")
+            learnt["estimator"] = kind(contents.members).setting("estimator")
     return model, foreign
 
 
 def _version_advice(contents: Contents | None) -> str:
     if contents is None or not any(name.endswith(".skops") for name in contents.members):
         return ""
-    saved = contents.versions["scikit-learn"]
-    here = dict(versions("skops"))["scikit-learn"]
+    saved, here = contents.versions["scikit-learn"], dict(versions())["scikit-learn"]
     if saved.split(".")[:2] == here.split(".")[:2]:
         return ""
     return (

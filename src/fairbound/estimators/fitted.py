@@ -59,18 +59,18 @@ class Fitted:
         metadata holds the `certificate`, as JSON.
         """
         self._certified()
-        if not self._is_plain_data():
+        if not self._is_plain_data:
             raise Code.NOT_AVAILABLE(
                 "This model cannot be exported, because its estimator is not plain data. Use a "
                 "ready-made model, or trees or a linear model with the usual encoders, on a table."
             )
         check_output(path, ())
-        contents = onnx_model(self, {"certificate": self.certificate_.to_json()})
         with atomic_path(path) as temporary:
-            temporary.write_bytes(contents)
+            temporary.write_bytes(onnx_model(self))
 
+    @property
     def _is_plain_data(self) -> bool:
-        return isinstance(getattr(self.reader_, "estimator", None), Portable)
+        return isinstance(getattr(vars(self).get("reader_"), "estimator", None), Portable)
 
     def _certified(self) -> None:
         if not self.certificate_.passed:
@@ -79,7 +79,7 @@ class Fitted:
     def _apply(self, X: Any, method: Callable[[Rule, Array], Array] = apply_rule) -> Array:
         """Call `method(rule, reading)` on the certified model's reading of X."""
         self._certified()
-        if (cells := _plain_cells(self.columns_, X)) and self._is_plain_data():
+        if (cells := _plain_cells(self.columns_, X)) and self._is_plain_data:
             return method(self.rule_, self.reader_.read(cells))
         X = self.columns_.select(as_features(X), owner=type(self).__name__)
         schema = self.columns_.schema
@@ -116,19 +116,10 @@ class FittedClassifier(Fitted):
     classes_: Array
 
     def predict(self, X: Any, *, random_state: np.random.Generator | None = None) -> Array:
-        """The certified decisions, in your own labels.
+        """The certified decisions, in your own labels; or `NoSolutionFound` if the test failed.
 
-        Parameters
-        ----------
-        X : DataFrame, array or sparse matrix
-            Withheld columns may be left out.
-        random_state : numpy.random.Generator, optional
-            For a randomized model. By default each call draws fresh randomness.
-
-        Raises
-        ------
-        NoSolutionFound
-            If the safety test failed.
+        X may lack the withheld columns. A randomized model draws afresh in each call, unless you
+        keep a numpy Generator for it as `random_state`.
         """
         rng = None if random_state is None else own_generator(random_state)
         if (outputs := self._apply(X)).ndim == 2:
@@ -159,13 +150,7 @@ class FittedClassifier(Fitted):
 
 class FittedRegressor(Fitted):
     def predict(self, X: Any) -> Array:
-        """The certified predictions, within `y_range`.
-
-        Raises
-        ------
-        NoSolutionFound
-            If the safety test failed.
-        """
+        """The certified predictions, within `y_range`; or `NoSolutionFound` if the test failed."""
         return self._apply(X)
 
 

@@ -1,7 +1,5 @@
 """Read a later file, or the original one again, as a fitted model needs it."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -57,10 +55,8 @@ def read_for_predict(
 
 
 def _fields(model: Any) -> dict[str, Field]:
-    schema = model.columns_.schema
-    return dict(
-        zip(model.columns_.labels(used=True), schema.fields if schema else (), strict=False)
-    )
+    names, schema = model.columns_.labels(used=True), model.columns_.schema
+    return dict(zip(names, schema.fields, strict=True)) if schema else {}
 
 
 def read_for_verify(

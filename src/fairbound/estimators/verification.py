@@ -5,33 +5,16 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from fairbound.records.certificate import Certificate
-from fairbound.records.verifying import Mismatch as Mismatch
 from fairbound.records.verifying import certify_again
 
 
 def verify(model: Any, X: Any, y: Any = None, *parts: Any, **roles: Any) -> Certificate:
     """Redo the safety test of a model's rule, and compare the outcome with its certificate.
 
-    Nothing is trained and no attempt is spent: it is the same test of the same rule on the same
-    rows. It cannot show that those rows were kept from training.
-
-    Parameters
-    ----------
-    model : SeldonianClassifier or SeldonianRegressor
-        Fitted, or loaded from a file. It is left as it is.
-    X, y, *parts, **roles
-        As they were given to `fit`.
-
-    Returns
-    -------
-    Certificate
-        The one that the test gives now.
-
-    Raises
-    ------
-    Mismatch
-        Naming what differs: the table, or the model's rule, settings or certificate. Also if the
-        model was never certified.
+    The other arguments are as they were given to `fit`. Nothing is trained and no attempt is spent:
+    it is the same test of the same rule on the same rows. It cannot show that those rows were kept
+    from training. It gives the certificate that the test gives now, or raises `Mismatch`, naming
+    what differs: the table, or the model's rule, settings or certificate.
 
     Examples
     --------

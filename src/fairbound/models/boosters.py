@@ -24,18 +24,13 @@ class Trained(BaseEstimator):  # type: ignore[misc]
         if library_of(booster) == "lightgbm":
             names, count = booster.feature_name(), booster.num_model_per_iteration()
             self.n_features_in_, names = len(names), None if names[0] == "Column_0" else names
-            coded = (
-                booster.params.get("categorical_column", ()) if booster.pandas_categorical else ()
-            )
-            self._categories = dict.fromkeys(coded)
+            coded = booster.pandas_categorical and booster.params.get("categorical_column")
+            self._categories = dict.fromkeys(coded or ())
         else:
             shape = json.loads(booster.save_config())["learner"]["learner_model_param"]
             names, count = booster.feature_names, int(shape["num_class"])
-            self.n_features_in_, coded = (
-                booster.num_features(),
-                "c" in (booster.feature_types or ()),
-            )
-            self._categories = read_model(booster)["categories"] if coded else {}
+            self.n_features_in_, kinds = booster.num_features(), booster.feature_types or ()
+            self._categories = read_model(booster)["categories"] if "c" in kinds else {}
         if names:
             self.feature_names_in_ = np.array(names, object)
         if isinstance(self, ClassifierMixin):
@@ -86,6 +81,5 @@ def with_interface(estimator: Any, kind: str) -> Any:
     booster = estimator.estimator if isinstance(estimator, FrozenEstimator) else estimator
     if not (library_of(booster) and is_a(booster, "Booster")):
         return estimator
-    return FrozenEstimator(
-        (TrainedRegressor if kind == "regressor" else TrainedClassifier)(booster)
-    )
+    wrapper = TrainedRegressor if kind == "regressor" else TrainedClassifier
+    return FrozenEstimator(wrapper(booster))

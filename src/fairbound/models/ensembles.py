@@ -87,7 +87,7 @@ def _adds_plain_leaves(model: Any) -> bool:
     )
 
 
-def as_leaf_model(model: Any, known: Any = None) -> LeafModel | None:
+def as_leaf_model(model: Any) -> LeafModel | None:
     """The model's leaves, if it has any."""
     if all(hasattr(model, name) for name in ("leaf_scale", "leaf_indices", "leaf_values")):
         own: LeafModel = model

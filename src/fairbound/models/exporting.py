@@ -19,14 +19,14 @@ _ABOUT = {"date": "Days since 1970.", "%": "A share: 12% is 0.12."}
 _NO_TEXT = ("", "nan", "None", "<NA>")  # ONNX Runtime writes what is missing as one of these.
 
 
-def onnx_model(model: Any, metadata: Mapping[str, str]) -> bytes:
+def onnx_model(model: Any) -> bytes:
     """It has an input for each column. The outputs are `prediction` and, for classes, `chances`."""
     table, names = Table(), model.columns_.labels(used=True)
 
     def free(name: str) -> str:
         return free(f"{name}_") if name in names else name
 
-    reading = model.reader_.graph(table)
+    reading = model.reader_.graph(table).T
     # A graph cannot raise, but this index is out of range for a row that cannot be read.
     unread = np.isnan((reading * 0).sum()).astype("int64")
     reading = reading + table.op("Gather", [0.0], unread, name="refuse a missing or unknown value")
@@ -44,7 +44,7 @@ def onnx_model(model: Any, metadata: Mapping[str, str]) -> bytes:
     later, table.fields = table.fields, []  # A node must follow those that it reads.
     _read_columns(table, names, model.columns_.schema)
     table.fields += later
-    return table.model(metadata)
+    return table.model({"certificate": model.certificate_.to_json()})
 
 
 def _storable(labels: Array) -> Array:
@@ -89,7 +89,7 @@ def _tuned_chances(model: Any, reading: Any) -> Any:
     if model.logit:
         return squashed(total, count)
     mean = total / len(model.starts)
-    return mean if count > 1 else (1 - mean).stack(mean)
+    return mean if count > 1 else np.vstack([1 - mean, mean])
 
 
 def _read_columns(table: Table, names: Sequence[str], schema: Schema | None) -> None:
@@ -106,8 +106,7 @@ def _read_columns(table: Table, names: Sequence[str], schema: Schema | None) -> 
             column = (column == marker).op("Where", np.nan, column)
         for slot in slots:
             rows[slot] = _text_codes(column, slot, markers) if text else _numbers(column, slot)
-    parts = [rows[slot].op("Unsqueeze", [0]) for slot in table.slots]
-    table.op("Concat", *parts, axis=0, name=CELLS)
+    table.op("Concat", *(rows[s].op("Unsqueeze", [0]) for s in table.slots), axis=0, name=CELLS)
 
 
 def _look_up(column: Value, codes: Mapping[Any, int], kind: Any) -> Value:
@@ -130,7 +129,7 @@ def _text_codes(column: Value, slot: Slot, markers: Sequence[str]) -> Value:
     loose = {w(t.strip()).encode().lower().decode(): c for w in ways for t, c in exact.items()}
     gaps = dict.fromkeys((*_NO_TEXT, *markers), MISSING)
     # One more row, or a column that is all blank would split into no part at all.
-    split = column.stack(np.array(["."], object)).op("StringSplit", maxsplit=0, outputs=2)
+    split: Any = np.vstack([column, np.array(["."], object)]).op("StringSplit", maxsplit=0)
     trimmed = split.op("Slice", [0], [-1]).op("Reshape", [-1])
     lowered = trimmed.op("StringNormalizer", case_change_action="LOWER", locale="C")
     first, second = _look_up(column, gaps | exact, object), _look_up(lowered, gaps | loose, object)

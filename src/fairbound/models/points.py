@@ -1,7 +1,5 @@
 """One score, one table of points and one cut-off."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,19 +8,10 @@ import numpy as np
 
 from fairbound.core.types import Array
 from fairbound.core.walk import Reader, Rule
-from fairbound.errors import Code
 from fairbound.models.basis import Basis
 from fairbound.models.portable.features import Encoder, points
 from fairbound.models.portable.programs import Table
-from fairbound.models.readers import (
-    FLOOR,
-    Calibration,
-    ModelReader,
-    class_chances,
-    log_odds,
-    model_predictions,
-    model_scores,
-)
+from fairbound.models.readers import FLOOR, Calibration, ModelReader, finite, model_scores
 from fairbound.models.rules import CostRule, Shrunk
 from fairbound.models.tracing import Feature
 from fairbound.models.wrapping import stock_name, transform
@@ -43,55 +32,40 @@ class PointsReader(ModelReader):
     basis: Basis | None = None
     tables: Array | None = None
 
-    def ask(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Any:
         final, features = transform(self.estimator, X)
-        own = self.own(plain_scores(final, features, self.classes))
+        own = plain_scores(final, features, self.classes)
+        if self.classes is None:
+            own = np.hstack([own * 0 + 1, own])
+        elif self.calibration:
+            own = self.calibration.apply(own.T).T
         if self.basis is None or self.tables is None:
             return own
+        if isinstance(X, Table):
+            columns = [Feature(name) for name in final.names]
+            return np.hstack(
+                [own, points(Encoder(X, final.names), self.basis, self.tables, columns).T]
+            )
         return np.hstack([own, self.basis.points(X if X.ndim == 2 else features, self.tables)])
 
-    def graph(self, table: Table) -> Any:
-        model = self.estimator
-        if self.classes is None:
-            own = ((predictions := model.graph(table)) * 0 + 1).stack(predictions)
-        elif model.steps[-1] in _GIVE_ODDS and len(self.classes) == len(model.classes_) == 2:
-            own = model.scores(table)
-        elif len(self.classes) == 2:
-            own = np.array([[-1, 1]]) @ np.log(
-                class_chances(model, table, self.classes).clip(FLOOR, 1)
-            )
-        else:
-            logs = np.log(class_chances(model, table, self.classes) + FLOOR)
-            own = logs[range(1, len(self.classes))] - logs[[0]]
-        own = self.calibration.graph(own) if self.calibration else own
-        if self.basis is None or self.tables is None:
-            return own
-        columns = [Feature(name) for name in model.names]
-        return own.stack(points(Encoder(table, model.names), self.basis, self.tables, columns))
 
-    def own(self, scores: Array) -> Array:
-        if self.classes is None:
-            return np.column_stack([np.ones(len(scores)), scores])
-        if self.calibration is None:
-            return scores
-        return self.calibration.apply(scores.T, np.empty((len(self.classes), len(scores)))).T
-
-
-def plain_scores(final: Any, features: Any, classes: Array | None) -> Array:
-    """A regressor's predictions, or a column with the log odds of each class against the first."""
+def plain_scores(final: Any, features: Any, classes: Array | None) -> Any:
+    """A column of predictions, or one with the log odds of each class against the first."""
+    planned = isinstance(features, Table)
     if classes is None:
-        return model_predictions(final, features)
-    if stock_name(final) in _GIVE_ODDS and len(classes) == len(final.classes_) == 2:
-        odds = final.decision_function(features)[:, None]
-    else:
-        odds = as_odds(model_scores(final, features, classes))
-    if not np.isfinite(odds.sum()):
-        raise Code.BAD_ESTIMATOR("The estimator gave scores that are NaN or infinite.")
-    return np.asarray(odds)
+        return final.graph(features) if planned else finite(final.predict(features)).reshape(-1, 1)
+    kind = final.steps[-1] if planned else stock_name(final)
+    if kind not in _GIVE_ODDS or not len(classes) == len(final.classes_) == 2:
+        return as_odds(model_scores(final, features, classes), len(classes))
+    return (
+        final.scores(features).T if planned else finite(final.decision_function(features))[:, None]
+    )
 
 
-def as_odds(chances: Array) -> Array:
-    return log_odds(chances).T if chances.shape[1] > 2 else np.diff(np.log(chances.clip(FLOOR)))
+def as_odds(chances: Any, count: int = 0) -> Any:
+    count = count or chances.shape[1]
+    logs = np.log(chances + FLOOR if count > 2 else chances.clip(FLOOR, np.inf))
+    return logs @ (np.eye(count)[:, 1:] - np.eye(count)[:, :1])
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,18 @@
-"""Readers: what the fitted models make of each row."""
+"""Readers: what the fitted models make of each row.
+
+Asked about a `Table` in place of rows, a `Portable` answers with values in a graph. So the same
+arithmetic reads any estimator, and writes the program that reads plain data.
+"""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule
 from fairbound.errors import Code
+from fairbound.models.portable.graph import Value
 from fairbound.models.portable.model import Portable, squashed
 from fairbound.models.portable.programs import Compiled, Table
 from fairbound.models.wrapping import transform
@@ -17,48 +21,53 @@ _MOST_CALIBRATED = 4000
 FLOOR = 1e-4  # No probability counts as more certain than this.
 
 
-def model_scores(final: Any, features: Any, classes: Array) -> Array:
+def finite(outputs: Any) -> Any:
+    """An estimator's outputs as floats. A program checks its own."""
+    if (
+        not isinstance(outputs, Value)
+        and not np.isfinite(outputs := np.asarray(outputs, float)).all()
+    ):
+        raise Code.BAD_ESTIMATOR(
+            "The estimator gave scores or predictions that are NaN or infinite."
+        )
+    return outputs
+
+
+def model_predictions(final: Any, features: Any) -> Array:
+    return np.ravel(finite(final.predict(features)))
+
+
+def model_scores(final: Any, features: Any, classes: Array) -> Any:
     """A classifier's probabilities, or else its decision function, or else its decisions.
 
     There is one column per class, in the order of `classes`.
     """
     known = np.asarray(getattr(final, "classes_", classes)).tolist()
     positions = class_positions(known, classes)
+    pairwise = len(known) > 2 and getattr(final, "decision_function_shape", "ovr") != "ovr"
     if hasattr(final, "predict_proba"):
-        scores = np.asarray(final.predict_proba(features), float)
-    elif hasattr(final, "decision_function") and _one_against_rest(final, len(known)):
-        scores = np.asarray(final.decision_function(features), float)
-        scores = softmax(scores if len(known) > 2 else np.outer(scores, [0, 1]), axis=1)
+        scores = finite(final.predict_proba(features))
+    elif hasattr(final, "decision_function") and not pairwise:
+        margins = np.atleast_2d(finite(final.decision_function(features)).T)
+        scores = squashed(margins, len(margins)).T
     else:
         scores = (np.asarray(final.predict(features))[:, None] == np.array(known, object)) * 1.0
     if known == classes.tolist():
         return scores
-    widened = np.zeros((len(scores), len(classes) + 1))
-    widened[:, positions] = scores
-    if len(classes) in positions:  # A class that the table lacks is never the decision.
-        kept = widened[:, :-1] + 1e-12
-        return np.asarray(kept / kept.sum(axis=1, keepdims=True))
-    return widened[:, :-1]
+    scores = scores @ np.eye(len(classes) + 1)[positions, :-1]
+    if len(classes) not in positions:
+        return scores
+    # A class that the table lacks is never the decision.
+    return (scores + 1e-12) / ((scores + 1e-12) @ np.ones((len(classes), 1)))
 
 
-def class_positions(known: list[Any], classes: Array | list[Any]) -> list[int]:
+def class_positions(known: list[Any], classes: Array) -> list[int]:
     """Where each of an estimator's `known` classes is among the target's, or else after them."""
-    labels = classes if isinstance(classes, list) else classes.tolist()
+    labels = np.asarray(classes, object).tolist()
     strangers = [label for label in known if label not in labels]
     if strangers and not all(label in known for label in labels):
-        raise Code.BAD_ESTIMATOR(
-            f"The estimator predicts {strangers}, and the labels are {classes}."
-        )
+        raise Code.BAD_ESTIMATOR(f"The estimator predicts {strangers}. The labels are {labels}.")
     return [len(labels) if label in strangers else labels.index(label) for label in known]
-
-
-def _one_against_rest(final: Any, classes: int) -> bool:
-    return classes == 2 or getattr(final, "decision_function_shape", "ovr") == "ovr"
-
-
-def log_odds(scores: Array) -> Array:
-    """The log odds of each class against the first, with one row per class but that one."""
-    return np.asarray(np.log((scores.T[1:] + FLOOR) / (scores.T[0] + FLOOR), order="C"))
 
 
 @dataclass(frozen=True)
@@ -68,32 +77,22 @@ class Calibration:
     slope: float
     biases: Array
 
-    def apply(self, odds: Array, out: Array) -> Array:
-        """Write the chances into `out`, one row per class. This is most of a prediction's cost."""
-        first, rest = out[0], out[1:]
-        np.multiply(odds, self.slope, out=rest)
-        rest += self.biases[:, None]
-        np.exp(np.minimum(rest, 600.0, out=rest), out=rest)
-        np.add(rest[0] if len(rest) == 1 else rest.sum(axis=0), 1.0, out=first)
-        rest *= np.reciprocal(first, out=first)
-        return out
-
-    def graph(self, odds: Any) -> Any:
-        shifted = odds * self.slope + self.biases[:, None]
-        return squashed((shifted[[0]] * 0).stack(shifted), 2)
+    def apply(self, odds: Any, out: Any = None) -> Any:
+        """A row of chances for each class, from a row of log odds for each but the first."""
+        return squashed(np.vstack([odds[[0]] * 0, odds * self.slope + self.biases[:, None]]), 2)
 
 
 def calibrate(odds: Array, labels: Array, weights: Array | None = None) -> Calibration:
     """Fit by likelihood, pulled towards leaving the odds alone, and never reversing them."""
     from scipy.optimize import minimize
 
-    odds = odds[:, :_MOST_CALIBRATED]
+    odds = np.ascontiguousarray(odds[:, :_MOST_CALIBRATED])
     classes, count = len(odds) + 1, odds.shape[1]
     truth = np.eye(classes)[:, labels[:count]]
     identity, weights = np.eye(classes)[0], np.ones(count) if weights is None else weights[:count]
 
     def loss(point: Array) -> tuple[float, Array]:
-        chances = Calibration(point[0], point[1:]).apply(odds, np.empty(truth.shape))
+        chances = Calibration(point[0], point[1:]).apply(odds)
         excess, moved = (chances - truth)[1:] * weights, point - identity
         value = moved @ moved - np.log((chances * truth).sum(axis=0) + 1e-300) @ weights
         slope = np.append((excess * odds).sum(), excess.sum(axis=1)) + 2 * moved
@@ -111,41 +110,24 @@ class ModelReader(Compiled):
 
     estimator: Any
 
-    def read(self, X: Any) -> Array:
+    def read(self, X: Any) -> Any:
         return self.program.read(X) if isinstance(self.estimator, Portable) else self.ask(X)
 
-    def ask(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Any:
         raise NotImplementedError
+
+    def graph(self, table: Table) -> Any:
+        return self.ask(table)
 
     def check(self, rule: Rule) -> None:
         """Raise unless plain data from a file makes a program whose reading suits the rule."""
-        if isinstance(self.estimator, Portable):
-            rule.decide(self._example(self.program.run(np.zeros((len(self.program.slots), 1)))))
-
-    def _example(self, reading: Array) -> Array:
-        return reading
-
-
-class LeavesReader(ModelReader):
-    """Reads each row's leaf in each tree."""
-
-    def graph(self, table: Table) -> Any:
-        return self.estimator.leaves(table)
-
-    def _example(self, reading: Array) -> Array:
-        """The last leaf of each tree, for which the rule too must have an entry."""
-        trees = self.estimator.trees
-        return np.maximum.reduceat(trees.places * (trees.children_left < 0), trees.starts)[None]
-
-
-def class_chances(model: Portable, table: Table, classes: Array) -> Any:
-    """What `model_scores` gives, in a graph."""
-    known, chances = np.asarray(model.classes_).tolist(), model.graph(table)
-    if known == classes.tolist():
-        return chances
-    positions = class_positions(known, classes)
-    chances = np.eye(len(classes) + 1)[:-1, positions] @ chances
-    return (chances + 1e-12) / (chances + 1e-12).sum() if len(classes) in positions else chances
+        reading = self.program.run(np.zeros((len(self.program.slots), 1)))
+        if isinstance(self, LeavesReader):  # The rule must have an entry for each tree's last leaf.
+            trees = self.estimator.trees
+            reading = np.maximum.reduceat(trees.places * (trees.children_left < 0), trees.starts)[
+                None
+            ]
+        rule.decide(reading)
 
 
 @dataclass(frozen=True)
@@ -154,50 +136,24 @@ class ScoreReader(ModelReader):
 
     classes: Array
 
-    def ask(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Any:
         return model_scores(*transform(self.estimator, X), self.classes)
 
-    def graph(self, table: Table) -> Any:
-        return class_chances(self.estimator, table, self.classes)
+
+class LeavesReader(ModelReader):
+    """Reads each row's leaf in each tree."""
+
+    def read(self, X: Any) -> Array:
+        return np.asarray(super().read(X), np.int32, order="F")
+
+    def ask(self, X: Any) -> Any:
+        trees, features = transform(self.estimator, X)
+        return trees.apply(features)
 
 
 @dataclass(frozen=True)
 class LeafReader(LeavesReader):
-    """Reads each row's leaf."""
+    """Reads each row's leaf in the only tree."""
 
     def read(self, X: Any) -> Array:
-        return super().read(X).astype(np.intp, copy=False).ravel()
-
-    def ask(self, X: Any) -> Array:
-        tree, features = transform(self.estimator, X)
-        return np.asarray(tree.apply(features))
-
-
-@dataclass(frozen=True)
-class BasisReader(ModelReader):
-    """Reads 1 and the prediction. The search adds groups' chances and, for `slopes`, products."""
-
-    centre: float = 0.0
-    scale: float = 1.0
-    slopes: bool = False
-
-    def ask(self, X: Any) -> Array:
-        return self.combine(model_predictions(*transform(self.estimator, X)), None)
-
-    def graph(self, table: Table) -> Any:
-        standard = (self.estimator.graph(table) - self.centre) / self.scale
-        return (standard * 0 + 1).stack(standard)
-
-    def combine(self, predictions: Array, groups: Array | None) -> Array:
-        standard = (predictions[:, None] - self.centre) / self.scale
-        columns = [np.ones_like(standard), standard]
-        if groups is not None:
-            columns += [groups, groups * standard] if self.slopes else [groups]
-        return np.hstack(columns)
-
-
-def model_predictions(final: Any, features: Any) -> Array:
-    predictions = np.asarray(final.predict(features), float).ravel()
-    if not np.isfinite(predictions).all():
-        raise Code.BAD_ESTIMATOR("The estimator gave predictions that are NaN or infinite.")
-    return predictions
+        return super().read(X).ravel()

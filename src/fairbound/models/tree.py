@@ -4,6 +4,7 @@ import heapq
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -39,18 +40,12 @@ class Tree:
 
     def __init__(self, model: Any) -> None:
         steps, final = unwrap(model.estimator_)
-        self._nodes: Any
-        if isinstance(final, Portable):
-            self._nodes, self._features = final.trees, final.features
-        else:
-            names = model.certificate_.columns_used or ("x0",)
-            self._nodes, self._features = final.tree_, input_features(steps, final, names)
-        nodes = self._nodes
+        names, plain = model.certificate_.columns_used or ("x0",), isinstance(final, Portable)
+        self._nodes = nodes = final.trees if plain else final.tree_
+        self._features = final.features if plain else input_features(steps, final, names)
         self._children = np.column_stack([nodes.children_left, nodes.children_right]).tolist()
-        self._outputs, self._classes = (
-            _outputs(model, final, nodes),
-            getattr(model, "classes_", None),
-        )
+        self._outputs = _outputs(model, final, nodes)
+        self._classes = getattr(model, "classes_", None)
         self._leaves = [1] * len(self._children)
         for node in reversed(range(len(self._children))):  # Children come after their parent.
             left, right = self._children[node]
@@ -58,10 +53,7 @@ class Tree:
                 below = self._leaves[left] + self._leaves[right]
                 same = below == 2 and np.array_equal(self._outputs[left], self._outputs[right])
                 self._outputs[node], self._leaves[node] = self._outputs[left], 1 if same else below
-
-    @property
-    def leaves(self) -> int:
-        return self._leaves[0]
+        self.leaves = self._leaves[0]
 
     def notes(self) -> list[str]:
         """What a reader needs to know to follow the rules."""
@@ -132,28 +124,14 @@ def has_tree(model: Any) -> bool:
     return isinstance(model.reader_, LeafReader) or bool(stock_name(final) and not any(added))
 
 
-@dataclass(frozen=True)
-class _AtLeaves:
-    """Stands for a tree that is given leaves, and not cases."""
-
-    values: Array
-    classes_: Array | None
-
-    def apply(self, leaves: Array) -> Array:
-        return leaves
-
-    def predict(self, leaves: Array) -> Array:
-        return self.values[leaves].reshape(len(leaves), -1)
-
-    predict_proba = predict
-
-
 def _outputs(model: Any, final: Any, nodes: Any) -> Array:
     """What the model's rule gives a case that ends in each leaf; 0 for the other nodes."""
     leaves = np.flatnonzero(nodes.children_left < 0)
-    tree = _AtLeaves(nodes.value, getattr(final, "classes_", None))
-    reading = replace(model.reader_, estimator=tree).read(leaves)
-    decided = model.rule_.decide(reading)
+    values = nodes.value[leaves].reshape(len(leaves), -1)
+    # Stands for the tree: given any rows, it answers for its leaves.
+    tree = SimpleNamespace(apply=lambda _: leaves, classes_=getattr(final, "classes_", None))
+    tree.predict = tree.predict_proba = lambda _: values
+    decided = model.rule_.decide(replace(model.reader_, estimator=tree).read(leaves))
     if hasattr(model, "classes_"):
         decided = as_chances(decided, len(model.classes_))
     outputs = np.zeros((len(nodes.value), *decided.shape[1:]))

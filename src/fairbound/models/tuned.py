@@ -29,16 +29,10 @@ def every_class(chances: Array) -> Array:
 
 @dataclass(frozen=True)
 class EnsembleReader(LeavesReader):
-    """Reads each row's leaf in each tree."""
-
-    def read(self, X: Any) -> Array:
-        return np.asarray(super().read(X), np.int32, order="F")
-
-    def ask(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Any:
         final, features = transform(self.estimator, X)
         model = as_leaf_model(final)
-        assert model is not None
-        return model.leaf_indices(features)
+        return model.leaf_indices(features) if model else final.apply(features)
 
 
 @dataclass(frozen=True)
@@ -52,7 +46,7 @@ class FeatureReader(ModelReader):
         return features
 
     def graph(self, table: Table) -> Any:
-        return self.estimator.guarded(table, self.estimator.encode(table))
+        return self.estimator.guarded(table, self.estimator.encode(table)).T
 
 
 @dataclass(frozen=True)
@@ -78,14 +72,11 @@ class Leaves:
         for leaves, values in zip(reading.T, np.split(self.values, self.starts[1:]), strict=True):
             total += values.take(leaves, axis=0)
         if np.isnan(total).any():
-            raise Code.BAD_ESTIMATOR(
-                "leaf_indices gave an index that leaf_values marks as not a leaf."
-            )
+            raise Code.BAD_ESTIMATOR("leaf_indices gave an index that is no leaf in leaf_values.")
         chances = self._finish(total)
         # The safety test relies on the output_range, so not even rounding may leave it.
-        return every_class(
-            chances.clip(*self.output_range[:, 1]) if total.shape[1] == 1 else chances
-        )
+        chances = chances.clip(*self.output_range[:, 1]) if total.shape[1] == 1 else chances
+        return every_class(chances)
 
     def _finish(self, total: Array) -> Array:
         return squash(total) if self.logit else total / len(self.starts)

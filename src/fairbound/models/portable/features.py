@@ -29,15 +29,14 @@ class Encoder:
         if numbers := [f for f in features if f.levels is None]:
             cells: Any = self.table.cells([slot for slot in slots if slot.categories is None])
             cells = cells + 0 * cells if self.finite else cells
-            fills, scale, shift = np.array([(f.missing, f.scale, f.shift) for f in numbers]).T[
-                ..., None
-            ]
+            lines = np.array([[[f.missing], [f.scale], [f.shift]] for f in numbers])
+            fills, scale, shift = lines.swapaxes(0, 1)
             cells = cells if np.isnan(fills).all() else np.isnan(cells).op("Where", fills, cells)
             parts.append(cells * scale + shift if any(f.scalers for f in numbers) else cells)
         if lookups:
             parts.append(self._look_up([s for s in slots if s.categories is not None], lookups))
         order = np.argsort(np.argsort(coded, kind="stable"))
-        return parts[0].stack(parts[1])[order] if len(parts) > 1 else parts[0]
+        return np.vstack(parts)[order] if len(parts) > 1 else parts[0]
 
     def weighted(self, features: Sequence[Feature], weights: Array) -> Any:
         """`weights @ rows(features)`, with one look-up for all the features of a text column."""

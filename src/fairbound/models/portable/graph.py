@@ -7,6 +7,7 @@ would take longer than all the rest of a prediction.
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -17,30 +18,24 @@ from fairbound.core.types import Array
 _IR_VERSION, _OPSETS = 10, {"": 20, "ai.onnx.ml": 5}
 _ML = ("LabelEncoder", "TreeEnsemble")
 _TYPES = {"uint8": 2, "int64": 7, "object": 8, "bool": 9, "float64": 11}
-_OPERATORS = {
-    np.add: "Add",
-    np.subtract: "Sub",
-    np.multiply: "Mul",
-    np.divide: "Div",
-    np.matmul: "MatMul",
-    np.exp: "Exp",
-    np.log: "Log",
-    np.isnan: "IsNaN",
-    np.greater: "Greater",
-    np.greater_equal: "GreaterOrEqual",
-    np.equal: "Equal",
-}
+# By the name of NumPy's ufunc.
+_OPERATORS = {"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "exp": "Exp"}
+_OPERATORS |= {"log": "Log", "matmul": "MatMul", "isnan": "IsNaN", "equal": "Equal"}
+_OPERATORS |= {"greater": "Greater", "greater_equal": "GreaterOrEqual"}
 
 
 class Value(NDArrayOperatorsMixin):
-    """An array that a graph will compute. Cases run along its last axis."""
+    """An array that a graph will compute. Its methods work along its first axis."""
 
     def __init__(self, graph: Graph, name: str) -> None:
         self.graph, self.name = graph, name
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **_: Any) -> Value:
         doubles = (x if isinstance(x, Value) else np.asarray(x, float) for x in inputs)
-        return self.graph.op(_OPERATORS[ufunc], *doubles)
+        return self.graph.op(_OPERATORS[ufunc.__name__], *doubles)
+
+    def __array_function__(self, function: Any, _: Any, arguments: Any, __: Any) -> Value:
+        return self.graph.op("Concat", *arguments[0], axis={np.vstack: 0, np.hstack: 1}[function])
 
     def __getitem__(self, rows: Any) -> Value:
         return self.op("Gather", np.asarray(rows, np.int64))
@@ -68,26 +63,21 @@ class Value(NDArrayOperatorsMixin):
         """The entries of a table at these positions."""
         return self.graph.op("Gather", table, self.astype("int64"))
 
-    def stack(self, *more: Any) -> Value:
-        return self.op("Concat", *more, axis=0)
-
 
 class Graph:
     """The nodes, constants, inputs and outputs so far, each as a field of a GraphProto."""
 
     def __init__(self) -> None:
         self.fields: list[bytes] = []
-        self._count = 0
+        self._names = (f"fairbound/{number}" for number in count())
 
-    def op(
-        self, kind: str, *inputs: Any, name: str = "", outputs: int = 1, **attributes: Any
-    ) -> Value:
+    def op(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> Value:
         """Add a node, and give its first output. Inputs that are not values become constants."""
         sources = [_field(1, (x if isinstance(x, Value) else self._fix(x)).name) for x in inputs]
         settings = [_field(5, _attribute(*item)) for item in attributes.items()]
-        name, domain = name or self._new_name(), "ai.onnx.ml" * (kind in _ML)
+        name, domain = name or next(self._names), "ai.onnx.ml" * (kind in _ML)
         labels = _field(2, name), _field(3, name), _field(4, kind), _field(7, domain)
-        more = (_field(2, self._new_name()) for _ in range(1, outputs))
+        more = [_field(2, next(self._names))] if kind == "StringSplit" else []  # Its counts.
         self.fields.append(_field(1, *sources, *labels, *more, *settings))
         return Value(self, name)
 
@@ -107,13 +97,9 @@ class Graph:
         return b"".join([*head, _field(7, _field(2, "rule"), *self.fields), *opsets, *notes])
 
     def _fix(self, constant: Any) -> Value:
-        name = self._new_name()
+        name = next(self._names)
         self.fields.append(_field(5, _tensor(np.asarray(constant)), _field(8, name)))
         return Value(self, name)
-
-    def _new_name(self) -> str:
-        self._count += 1
-        return f"fairbound/{self._count}"
 
 
 def _varint(number: int) -> bytes:

@@ -5,6 +5,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+from scipy.special import softmax
 
 from fairbound.core.types import Array
 from fairbound.models.basis import Basis
@@ -50,26 +51,28 @@ class Portable(Compiled):
     def __repr__(self) -> str:
         return f"Portable({', '.join(self.steps)})"
 
-    def predict_proba(self, X: Any) -> Array:
-        """The estimator's own chance of each class, which is not certified."""
-        if isinstance(X, pd.DataFrame) and set(self.names) <= set(X.columns):
-            X = X[list(self.names)]
-        return self.program.read(X if hasattr(X, "shape") else pd.DataFrame(X))
+    def predict_proba(self, X: Any) -> Any:
+        """The estimator's own chance of each class, uncertified. For a `Table`, in its graph."""
+        if isinstance(X, Table):
+            return self.graph(X)
+        rows = X if hasattr(X, "shape") else pd.DataFrame(X)
+        named = set(self.names) <= set(getattr(rows, "columns", ()))
+        return self.program.read(rows[list(self.names)] if named else rows)
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Any) -> Any:
         """The estimator's own class or number, which is not certified."""
         outputs = self.predict_proba(X)
-        return outputs[:, 0] if self.classes_ is None else self.classes_[outputs.argmax(axis=1)]
+        return outputs.T[0] if self.classes_ is None else self.classes_[outputs.argmax(axis=1)]
 
     def graph(self, table: Table) -> Any:
-        scores = self.scores(table)
+        scores, count = self.scores(table), len(self.constant)
         if self.link == "mean" and self.trees:
             scores = scores / len(self.trees.roots)
         elif self.link == "exp":
             scores = np.exp(scores)
-        elif self.link == "each" and len(self.constant) > 1:  # Each class against the rest.
+        elif self.link == "each" and count > 1:  # Each class against the rest.
             scores = 0 - np.log(1 + np.exp(0 - scores))
-        return squashed(scores, len(self.constant)) if self.link in ("logit", "each") else scores
+        return (squashed(scores, count) if self.link in ("logit", "each") else scores).T
 
     def scores(self, table: Table) -> Any:
         scores = self.constant[:, None]
@@ -83,10 +86,10 @@ class Portable(Compiled):
             scores = scores + points(self._reader(table), self.basis, self.table, self.features)
         return self.guarded(table, scores)
 
-    def leaves(self, table: Table) -> Any:
+    def apply(self, table: Table) -> Any:
         assert self.trees
         leaves = self.trees.leaves(features := self.encode(table), len(self.features))
-        return self.guarded(table, leaves + (features * 0).sum() if self.complete else leaves)
+        return self.guarded(table, leaves + (features * 0).sum() if self.complete else leaves).T
 
     def encode(self, table: Table) -> Any:
         return self._reader(table).rows(self.features)
@@ -99,7 +102,7 @@ class Portable(Compiled):
         return rows + self._reader(table).rows(self.guards).sum() if self.guards else rows
 
 
-def squashed(odds: Any, count: int) -> Value:
+def squashed(odds: Any, count: int) -> Any:
     """The chance of every class, from the log odds of each or of the second alone."""
-    chances: Value = (odds if count > 1 else (odds * 0).stack(odds)).op("Softmax", axis=0)
-    return chances
+    odds = odds if count > 1 else np.vstack([odds * 0, odds])
+    return odds.op("Softmax", axis=0) if isinstance(odds, Value) else softmax(odds, axis=0)

@@ -21,7 +21,8 @@ from fairbound.words import listing
 
 UNSEEN, MISSING, FIRST = range(3)  # The codes of categories.
 CELLS = "fairbound/cells"
-_BLOCK = 1024  # Rows at once, so that the work on them stays in the cache.
+_FIX = "Fill in what is missing (NaN), infinite or unknown, or give it steps that handle those."
+_BLOCK = 2048  # Rows at once, so that the work on them stays in the cache.
 
 
 @dataclass(frozen=True)
@@ -75,16 +76,15 @@ class Program:
         import onnxruntime
 
         table = Table()
-        table.output(write(table).T, "reading", "float64", ["rows", "width"])
+        table.output(write(table), "reading", "float64", ["rows", "width"])
         table.input(CELLS, "float64", [len(table.slots), "rows"])
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # With more, the order of a sum depends on the batch.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 4  # Its errors are raised too.
         self.slots = list(table.slots)
-        self._session = onnxruntime.InferenceSession(
-            table.model({}), options, ["CPUExecutionProvider"]
-        )
+        model = table.model({})
+        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
 
     def read(self, X: Any) -> Array:
         """A row of outputs for each row of a table, or of a list of lists of plain values."""
@@ -98,7 +98,12 @@ class Program:
             with ThreadPoolExecutor(threads) as pool:
                 reading = np.concatenate(list(pool.map(self.run, blocks)))
         if not math.isfinite(reading.sum()):
-            raise self._unreadable(cells[:, np.isfinite(reading).all(axis=1).argmin()])
+            pairs = zip(
+                self.slots, cells[:, np.isfinite(reading).all(axis=1).argmin()], strict=True
+            )
+            odd = [s.name for s, x in pairs if (x < FIRST if s.categories else not np.isfinite(x))]
+            message = f"The estimator cannot read a row's {listing(dict.fromkeys(odd))}. {_FIX}"
+            raise Code.BAD_VALUE(message, "X")
         return reading
 
     def run(self, cells: Array) -> Array:
@@ -113,27 +118,17 @@ class Program:
         X = X.toarray() if sparse.issparse(X) else X
         kinds = {kind.kind for kind in (X.dtypes if isinstance(X, pd.DataFrame) else [X.dtype])}
         if kinds <= set("biuf") and all(s.categories is None and not s.date for s in self.slots):
-            numbers = pd.DataFrame(X, copy=False).to_numpy(float, na_value=np.nan)
-            return numbers.T[[slot.column for slot in self.slots]]
+            numbers = X.to_numpy(float, na_value=np.nan) if isinstance(X, pd.DataFrame) else X
+            return np.asarray(numbers, float).T[[slot.column for slot in self.slots]]
         columns = [column for _, column in pd.DataFrame(X, copy=False).items()]
         return np.array([slot.cells(columns[slot.column]) for slot in self.slots])
-
-    def _unreadable(self, row: Array) -> Exception:
-        pairs = zip(self.slots, row, strict=True)
-        odd = [s.name for s, x in pairs if (x < FIRST if s.categories else not np.isfinite(x))]
-        return Code.BAD_VALUE(
-            f"The estimator cannot read a row with a missing value (NaN), an infinite one or an "
-            f"unknown category in {listing(dict.fromkeys(odd))}. Fill those in, or give it an "
-            "imputer, and an encoder that handles unknown categories.",
-            "X",
-        )
 
 
 class Compiled:
     """Something that writes itself as a graph. Its program is made when first needed."""
 
     def graph(self, table: Table) -> Value:
-        """A row for each output."""
+        """A row of outputs for each case."""
         raise NotImplementedError
 
     @cached_property

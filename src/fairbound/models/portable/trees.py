@@ -84,7 +84,7 @@ class Trees:
             return (self.leaves(features, width) + self.starts[:, None]).pick(self.value).sum().T
         outputs, lone = self.output[self.owners], self.value.shape[1] == 1
         last = self._add(features, width, self.value[:, -1], outputs, count if lone else 1)
-        return last if lone else (len(self.roots) - last).stack(last)
+        return last if lone else np.vstack([len(self.roots) - last, last])
 
     def leaves(self, features: Value, width: int) -> Any:
         """Each case's leaf in each tree, counted from the start of that tree."""

@@ -28,10 +28,7 @@ class Contents(NamedTuple):
 
 def check_size(size: int, share: int = 1) -> None:
     if size > (most := MAX_BYTES // share):
-        raise Refused(
-            f"Unpacked, it is past the limit of {most / 2**20:,.0f} MiB. "
-            "Use fewer or shallower trees."
-        )
+        raise Refused(f"It unpacks past the limit of {most >> 20:,} MiB. Use smaller trees.")
 
 
 def write(path: Path, contents: Contents) -> None:

@@ -9,7 +9,7 @@ import io
 import json
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, cached_property
 from pkgutil import resolve_name
 from types import FunctionType, MethodType
@@ -25,13 +25,13 @@ from fairbound.records.files import trust
 from fairbound.records.files.archive import Refused
 from fairbound.records.files.indices import check_indices
 from fairbound.records.files.privacy import state_without_rows
-from fairbound.records.files.registry import CLASSES, FUNCTIONS
+from fairbound.records.files.registry import CLASSES, FUNCTIONS, LIGHT
 
 TAG, MODEL, OBJECTS = "fairbound:", "model.json", "objects.skops"
 _WITH_STATE = ("sklearn", "lightgbm", "xgboost")
 _LEFT_TO_SKOPS = ("builtins", "functools", "numpy", "sklearn", "_loss")
 _CODE = type, FunctionType, MethodType  # skops stores their names, and checks them.
-_COLLECTIONS = {"tuple": tuple, "set": set}
+_NAMES = {f"fairbound.{path}": name for name, path in CLASSES.items()}
 _NO_FUNCTION = (
     "A model file holds no code, so your own functions are not in it. The loaded model predicts "
     "without them. Give them back with set_params(measures=...) to verify or refit it, and with "
@@ -43,6 +43,23 @@ def _not_stored(*_: Any) -> NoReturn:
     raise Code.MISSING_SETTING(_NO_FUNCTION)
 
 
+# By tag: what rebuilds a value from its fields.
+_BUILDERS: dict[str, Callable[..., Any]] = {
+    "float": lambda text: float(text),
+    "tuple": lambda items: tuple(items),
+    "set": lambda items: set(items),
+    "dict": lambda keys, values: dict(zip(keys, values, strict=True)),
+    "scalar": lambda dtype, value: np.dtype(dtype).type(value),
+    "masked": lambda data, mask: np.ma.masked_array(data, mask),
+    "objects": lambda shape, items: np.fromiter(items, object).reshape(shape),
+    "range": lambda arguments: range(*arguments),
+    "interval": lambda ends, closed: pd.Interval(ends[0], ends[1], closed),
+    "missing": lambda: pd.NA,
+    "left-out": lambda: _not_stored,
+    "distribution": lambda name, args, kwds: trust.distribution(name)(*args, **kwds),
+}
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class NoEstimator:
     """Stands for the setting `estimator`, which only a refit needs, where it cannot be rebuilt."""
@@ -52,10 +69,9 @@ class NoEstimator:
 
 
 class Packer:
-    """Gives the members of a file. `more` names classes as `CLASSES` does."""
+    """Gives the members of a file."""
 
-    def __init__(self, more: Mapping[str, str]) -> None:
-        self._names = {f"fairbound.{path}": name for name, path in {**CLASSES, **more}.items()}
+    def __init__(self) -> None:
         self._members: dict[str, bytes] = {}
         self._objects: list[Any] = []
         self._seen: dict[int, tuple[Any, Any]] = {}
@@ -79,11 +95,11 @@ class Packer:
 
     def _convert(self, value: Any) -> Any:
         kind = type(value)
-        if name := self._names.get(f"{kind.__module__}:{kind.__name__}"):
+        if name := _NAMES.get(f"{kind.__module__}:{kind.__name__}"):
             return self._own(name, value)
         if kind is list or isinstance(value, pd.Index):  # Lists of columns often come as one.
             return [self._pack(item) for item in value]
-        if kind in _COLLECTIONS.values():
+        if kind in (tuple, set):
             return self._tagged(kind.__name__, items=list(value))
         if isinstance(value, Mapping) and not is_a(value, "Bunch"):
             if all(type(key) is str and key != TAG for key in value):
@@ -93,7 +109,7 @@ class Packer:
             np.save(data := io.BytesIO(), value, allow_pickle=False)
             self._members[name := f"arrays/{len(self._members)}.npy"] = data.getvalue()
             return self._tagged("array", file=name)
-        return self._special(value) or self._foreign(value)
+        return self._other(value)
 
     def _own(self, tag: str, value: Any) -> dict[str, Any]:
         fields = dict(vars(value))
@@ -105,7 +121,7 @@ class Packer:
                 warnings.warn(_NO_FUNCTION, UserWarning, stacklevel=1)
         return self._tagged(tag, **fields)
 
-    def _special(self, value: Any) -> Any:
+    def _other(self, value: Any) -> Any:
         if value is _not_stored or value is pd.NA:
             return self._tagged("missing" if value is pd.NA else "left-out")
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
@@ -121,9 +137,6 @@ class Packer:
         if is_a(value, "rv_frozen"):
             name = value.dist.name
             return self._tagged("distribution", name=name, args=value.args, kwds=value.kwds)
-        return None
-
-    def _foreign(self, value: Any) -> dict[str, Any]:
         kind, state = type(value), {}
         library = kind.__module__.partition(".")[0]
         if library == "sklearn" and isinstance(value, tuple | dict):
@@ -142,8 +155,8 @@ class Packer:
 class Unpacker:
     """Rebuilds values from the JSON in `stored`. Call `check` before using them."""
 
-    def __init__(self, members: Mapping[str, bytes], more: Mapping[str, str]) -> None:
-        self._members, self._classes = members, {**CLASSES, **more}
+    def __init__(self, members: Mapping[str, bytes], *, light: bool = False) -> None:
+        self._members, self._classes = members, CLASSES | LIGHT if light else CLASSES
         # An array that is named many times takes its memory once.
         self._array = cache(lambda name: read_array(io.BytesIO(members[name]), allow_pickle=False))
         self.stored: Any = json.loads(members[MODEL]) if MODEL in members else None
@@ -171,34 +184,15 @@ class Unpacker:
         return "objects" in vars(self)
 
     def build(self, tag: str, fields: dict[str, Any]) -> Any:
-        match tag:
-            case "float":
-                return float(fields["text"])
-            case "tuple" | "set":
-                return _COLLECTIONS[tag](fields["items"])
-            case "dict":
-                return dict(zip(fields["keys"], fields["values"], strict=True))
-            case "array":
-                return self._array(fields["file"])
-            case "scalar":
-                return np.dtype(fields["dtype"]).type(fields["value"])
-            case "masked":
-                return np.ma.masked_array(fields["data"], fields["mask"])
-            case "objects":
-                return np.fromiter(fields["items"], object).reshape(fields["shape"])
-            case "range":
-                return range(*fields["arguments"])
-            case "interval":
-                return pd.Interval(fields["ends"][0], fields["ends"][1], fields["closed"])
-            case "missing" | "left-out":
-                return pd.NA if tag == "missing" else _not_stored
-            case "distribution":
-                return trust.distribution(fields["name"])(*fields["args"], **fields["kwds"])
-            case "record" if issubclass(fields["kind"], tuple | dict):
-                return fields["kind"](**fields["items"])
-            case "object":
-                part = self.objects[fields["place"]]
-                return _filled(part, fields["state"]) if _has_state(part) else part
+        if tag in _BUILDERS:
+            return _BUILDERS[tag](**fields)
+        if tag == "array":
+            return self._array(fields["file"])
+        if tag == "record" and issubclass(fields["kind"], tuple | dict):
+            return fields["kind"](**fields["items"])
+        if tag == "object":
+            part = self.objects[fields["place"]]
+            return _filled(part, fields["state"]) if _has_state(part) else part
         if tag not in self._classes:
             raise Refused(f"It holds a {tag!r}, which this version lacks. Upgrade fairbound.")
         kind = resolve_name(f"fairbound.{self._classes[tag]}")

@@ -5,13 +5,9 @@ from typing import Any
 from fairbound.records.files.archive import Refused
 
 # By the start of a class's full name. Subclasses count too.
+_CLUSTERS = ("_affinity_propagation", "_birch", "_dbscan", "_hdbscan", "_optics", "_spectral")
 _KEEP_ROWS = (
-    "sklearn.cluster._affinity_propagation.",
-    "sklearn.cluster._birch.",
-    "sklearn.cluster._dbscan.",
-    "sklearn.cluster._hdbscan.",
-    "sklearn.cluster._optics.",
-    "sklearn.cluster._spectral.",
+    *(f"sklearn.cluster.{module}." for module in _CLUSTERS),
     "sklearn.decomposition._kernel_pca.",
     "sklearn.gaussian_process.",
     "sklearn.impute._knn.",
@@ -23,32 +19,15 @@ _KEEP_ROWS = (
     "sklearn.semi_supervised._label_propagation.",
     "sklearn.svm._base.",
 )
-# Prediction reads none of these. All but the last two have an entry for each training row.
-_LEFTOVERS = {
-    "_sample_weight",
-    "_x_scores",
-    "_y_scores",
-    "dist_",
-    "inlier_mask_",
-    "labeled_iter_",
-    "oob_decision_function_",
-    "oob_prediction_",
-    "outliers_",
-    "raw_support_",
-    "transduction_",
-    "x_scores_",
-    "y_scores_",
-    "_metadata_request",
-    "_optimizer",
-}
+# Prediction reads none of these. Those of the first three lines have an entry for each row.
+_LEFTOVERS = {"_sample_weight", "oob_decision_function_", "oob_prediction_", "dist_", "outliers_"}
+_LEFTOVERS |= {"inlier_mask_", "raw_support_", "labeled_iter_", "transduction_"}
+_LEFTOVERS |= {"_x_scores", "_y_scores", "x_scores_", "y_scores_"}
+_LEFTOVERS |= {"_metadata_request", "_optimizer"}
 _LEFTOVERS_OF = {
-    "EllipticEnvelope": "support_",
-    "KMeans": "labels_",
-    "MinCovDet": "support_",
-    "MiniBatchKMeans": "labels_",
-    "MeanShift": "labels_",
-    "RidgeCV": "cv_results_",
-    "RidgeClassifierCV": "cv_results_",
+    **dict.fromkeys(("EllipticEnvelope", "MinCovDet"), "support_"),
+    **dict.fromkeys(("KMeans", "MiniBatchKMeans", "MeanShift"), "labels_"),
+    **dict.fromkeys(("RidgeCV", "RidgeClassifierCV"), "cv_results_"),
 }
 
 

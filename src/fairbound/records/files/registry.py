@@ -6,6 +6,9 @@ and give every new field a default. A class is imported only for a file that hol
 """
 
 CLASSES = {
+    "classifier": "estimators.classifier:SeldonianClassifier",
+    "regressor": "estimators.regressor:SeldonianRegressor",
+    "policy": "estimators.policy:SeldonianPolicy",
     "columns": "data.withholding:Columns",
     "schema": "data.values.schema:Schema",
     "portable": "models.portable.model:Portable",
@@ -15,7 +18,6 @@ CLASSES = {
     "calibration": "models.readers:Calibration",
     "score-reader": "models.readers:ScoreReader",
     "leaf-reader": "models.readers:LeafReader",
-    "number-reader": "models.readers:BasisReader",
     "points-reader": "models.points:PointsReader",
     "ensemble-reader": "models.tuned:EnsembleReader",
     "feature-reader": "models.tuned:FeatureReader",
@@ -46,5 +48,7 @@ CLASSES = {
     "cell-reader": "records.format1.readers:CellReader",
     "basis-reader": "records.format1.readers:GroupReader",
 }
+# What stands for each estimator where it is loaded only to predict.
+LIGHT = {n: f"estimators.fitted:Fitted{n.title()}" for n in ("classifier", "regressor", "policy")}
 # Fields that may hold a user's function, which prediction never calls. It is left out.
 FUNCTIONS = {"measure": "function", "kkt": "start"}

@@ -11,50 +11,32 @@ from zipfile import ZIP_STORED, ZipFile
 
 from fairbound.records.files.archive import Refused, check_size
 
-_LINKS = ("HalfLogitLink", "IdentityLink", "Interval", "LogitLink", "LogLink", "MultinomialLogit")
-_LOSSES = (
-    *("AbsoluteError", "ExponentialLoss", "HalfBinomialLoss", "HalfGammaLoss"),
-    *("HalfMultinomialLoss", "HalfPoissonLoss", "HalfSquaredError", "HalfTweedieLoss"),
-    *("HalfTweedieLossIdentity", "HuberLoss", "PinballLoss"),
-)
-# On top of skops' own list: scikit-learn's estimators, NumPy's arrays and ufuncs, and builtins.
-_TRUSTED = (
-    *(f"sklearn._loss.link.{name}" for name in _LINKS),
-    *(f"sklearn._loss.loss.{name}" for name in _LOSSES),
-    "_loss.CyHalfMultinomialLoss",
-    "builtins.object",
-    "functools.partial",
-    "lightgbm.sklearn.LGBMClassifier",
-    "lightgbm.sklearn.LGBMRegressor",
-    "numpy.dtype",
-    "numpy.floating",
-    "numpy.integer",
-    "numpy.mean",
-    "numpy.median",
-    "numpy.number",
-    "sklearn.calibration._CalibratedClassifier",
-    "sklearn.calibration._SigmoidCalibration",
-    "sklearn.calibration._TemperatureScaling",
-    "sklearn.compose._column_transformer._RemainderColsList",
-    "sklearn.compose._column_transformer.make_column_selector",
-    "sklearn.ensemble._hist_gradient_boosting.binning._BinMapper",
-    "sklearn.impute._iterative.IterativeImputer",
-    "sklearn.impute._iterative._ImputerTriplet",
-    "sklearn.metrics._scorer._CurveScorer",
-    "sklearn.metrics._scorer._MultimetricScorer",
-    "sklearn.metrics._scorer._PassthroughScorer",
-    "sklearn.metrics._scorer._Scorer",
-    "sklearn.model_selection._search_successive_halving.HalvingGridSearchCV",
-    "sklearn.model_selection._search_successive_halving.HalvingRandomSearchCV",
-    "sklearn.multiclass._ConstantPredictor",
-    "sklearn.utils._bunch.Bunch",
-    "sklearn.utils.validation.check_array",
-    "xgboost.sklearn.XGBClassifier",
-    "xgboost.sklearn.XGBRegressor",
+# By module, on top of skops' own list: scikit-learn's estimators, NumPy's ufuncs and builtins.
+_TRUSTED = {
+    "_loss": "CyHalfMultinomialLoss",
+    "builtins": "object",
+    "functools": "partial",
+    "lightgbm.sklearn": "LGBMClassifier LGBMRegressor",
+    "numpy": "dtype floating integer mean median number",
+    "sklearn._loss.link": "HalfLogitLink IdentityLink Interval LogitLink LogLink MultinomialLogit",
+    "sklearn._loss.loss": "AbsoluteError ExponentialLoss HalfBinomialLoss HalfGammaLoss HuberLoss "
+    "HalfMultinomialLoss HalfPoissonLoss HalfSquaredError HalfTweedieLoss HalfTweedieLossIdentity "
+    "PinballLoss",
+    "sklearn.calibration": "_CalibratedClassifier _SigmoidCalibration _TemperatureScaling",
+    "sklearn.compose._column_transformer": "_RemainderColsList make_column_selector",
+    "sklearn.ensemble._hist_gradient_boosting.binning": "_BinMapper",
+    "sklearn.impute._iterative": "IterativeImputer _ImputerTriplet",
+    "sklearn.metrics._scorer": "_CurveScorer _MultimetricScorer _PassthroughScorer _Scorer",
+    "sklearn.model_selection._search_successive_halving": "HalvingGridSearchCV "
+    "HalvingRandomSearchCV",
+    "sklearn.multiclass": "_ConstantPredictor",
+    "sklearn.utils._bunch": "Bunch",
+    "sklearn.utils.validation": "check_array",
+    "xgboost.sklearn": "XGBClassifier XGBRegressor",
     # These two index memory with no checks of their own: see `check_indices`.
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.tree._tree.Tree",
-)
+    "sklearn.ensemble._hist_gradient_boosting.predictor": "TreePredictor",
+    "sklearn.tree._tree": "Tree",
+}
 _ENDINGS = (
     ("metrics", ("_score", "_loss", "_error", "_deviance", "_corrcoef")),
     ("feature_selection", ("chi2", "_classif", "_regression")),
@@ -107,23 +89,20 @@ def distribution(name: str) -> Any:
     """One of SciPy's, from which a search draws its settings."""
     from scipy import stats
 
-    if not isinstance(
-        family := getattr(stats, name, None), stats.rv_continuous | stats.rv_discrete
-    ):
+    family = getattr(stats, name, None)
+    if not isinstance(family, stats.rv_continuous | stats.rv_discrete):
         raise untrusted([f"scipy.stats.{name}"])
     return family
 
 
 @cache
 def _trusted() -> list[str]:
-    public = [
-        getattr(module, name)
-        for part, endings in _ENDINGS
-        for module in [import_module(f"sklearn.{part}")]
-        for name in module.__all__
-        if name.endswith(endings)
-    ]
-    return [*_TRUSTED, *(f"{item.__module__}.{item.__name__}" for item in public)]
+    found = [f"{module}.{name}" for module, names in _TRUSTED.items() for name in names.split()]
+    for part, endings in _ENDINGS:
+        module = import_module(f"sklearn.{part}")
+        public = (getattr(module, name) for name in module.__all__ if name.endswith(endings))
+        found += [f"{item.__module__}.{item.__name__}" for item in public]
+    return found
 
 
 class _Unfolding:

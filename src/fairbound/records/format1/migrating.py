@@ -110,8 +110,8 @@ class _Inert:
 class Migration(Unpacker):
     """As `Unpacker`, for the members of a file of format 1."""
 
-    def __init__(self, members: Mapping[str, bytes], more: Mapping[str, str]) -> None:
-        super().__init__(members, more)
+    def __init__(self, members: Mapping[str, bytes], *, light: bool = False) -> None:
+        super().__init__(members, light=light)
         self._archive = trust.bounded_archive(members[_MODEL])
         self._schema = json.loads(self._archive.read(_SCHEMA))
         self.stored: Any = self._schema["content"]

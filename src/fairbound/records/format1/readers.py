@@ -9,20 +9,11 @@ import pandas as pd
 from scipy import sparse
 
 from fairbound.core.types import Array
-from fairbound.errors import Code
+from fairbound.models.points import plain_scores
 from fairbound.models.portable.features import Encoder
 from fairbound.models.portable.model import Portable
 from fairbound.models.portable.programs import Table
-from fairbound.models.readers import (
-    FLOOR,
-    BasisReader,
-    Calibration,
-    ModelReader,
-    class_chances,
-    log_odds,
-    model_predictions,
-    model_scores,
-)
+from fairbound.models.readers import FLOOR, Calibration, ModelReader, finite, model_scores
 from fairbound.models.tracing import Feature
 from fairbound.models.wrapping import stock_name, transform
 
@@ -39,8 +30,10 @@ class Membership:
     weights: Array
     shifts: Array
 
-    def predict(self, features: Any) -> Array:
+    def read(self, final: Any, features: Any) -> Any:
         """One row per group, one column per row of the table, before the shift for its label."""
+        if isinstance(features, Table):
+            return self._graph(features, final)
         matrix = _matrix(features, self.encoder)
         with np.errstate(invalid="ignore"):
             chances = np.asarray(self.weights.T @ matrix.T)
@@ -48,7 +41,7 @@ class Membership:
             chances = np.asarray(self.weights.T @ _filled(matrix, self.means).T)
         return chances
 
-    def graph(self, table: Table, model: Portable) -> Any:
+    def _graph(self, table: Table, model: Portable) -> Any:
         features: Sequence[Feature] = self.encoder
         matrix = Encoder(table, model.names, finite=True).rows(features)
         return self.weights.T @ np.isnan(matrix).op("Where", self.means[:, None], matrix)
@@ -78,53 +71,38 @@ class CellReader(ModelReader):
     calibration: Calibration
     membership: Membership | None
 
-    def ask(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Any:
         final, features = transform(self.estimator, X)
-        if self._gives_odds(stock_name(final), final):
-            odds = np.clip(final.decision_function(features), np.log(FLOOR), -np.log(FLOOR))[None]
-        else:
-            odds = log_odds(model_scores(final, features, self.classes))
-        if not np.isfinite(odds.sum()):
-            raise Code.BAD_ESTIMATOR("The estimator gave scores that are NaN or infinite.")
-        cells = [self.calibration.apply(odds, np.empty((len(self.classes), odds.shape[1])))]
-        if self.membership:
-            pairs = zip(self.membership.predict(features), self.membership.shifts.T, strict=True)
-            cells += [(group + shifts[:, None]).clip(0, 1) * cells[0] for group, shifts in pairs]
-        return np.concatenate(cells).T
-
-    def graph(self, table: Table) -> Any:
-        model = self.estimator
-        if self._gives_odds(model.steps[-1], model):
-            scores = model.scores(table)
+        planned = isinstance(X, Table)
+        kind = final.steps[-1] if planned else stock_name(final)
+        if kind == "LogisticRegression" and len(self.classes) == len(final.classes_) == 2:
+            scores = final.scores(X) if planned else finite(final.decision_function(features))[None]
             odds = scores.clip(np.log(FLOOR), -np.log(FLOOR)) + 0 * scores
         else:
-            logs = np.log(class_chances(model, table, self.classes) + FLOOR)
-            odds = logs[range(1, len(self.classes))] - logs[[0]]
-        labels = self.calibration.graph(odds)
+            logs = np.log(model_scores(final, features, self.classes).T + FLOOR)
+            odds = logs[list(range(1, len(self.classes)))] - logs[[0]]
+        labels = self.calibration.apply(odds)
         if self.membership is None:
-            return labels
-        groups, shifts = self.membership.graph(table, model), enumerate(self.membership.shifts.T)
-        return labels.stack(*((groups[[g]] + s[:, None]).clip(0, 1) * labels for g, s in shifts))
-
-    def _gives_odds(self, name: str, final: Any) -> bool:
-        return name == "LogisticRegression" and len(self.classes) == len(final.classes_) == 2
+            return labels.T
+        groups, shifts = self.membership.read(final, features), enumerate(self.membership.shifts.T)
+        cells = ((groups[[g]] + shift[:, None]).clip(0, 1) * labels for g, shift in shifts)
+        return np.vstack([labels, *cells]).T
 
 
 @dataclass(frozen=True)
-class GroupReader(BasisReader):
+class GroupReader(ModelReader):
     """Reads 1, the prediction, each group's chance and, with `slopes`, their products."""
 
+    centre: float = 0.0
+    scale: float = 1.0
     membership: Membership | None = None
+    slopes: bool = False
 
-    def ask(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Any:
         final, features = transform(self.estimator, X)
-        known = self.membership
-        groups = known.predict(features).T + known.shifts if known else None
-        return self.combine(model_predictions(final, features), groups)
-
-    def graph(self, table: Table) -> Any:
-        own = super().graph(table)
-        if self.membership is None:
-            return own
-        groups = self.membership.graph(table, self.estimator) + self.membership.shifts.T
-        return own.stack(groups, *[groups * own[[1]]] * self.slopes)
+        standard = (plain_scores(final, features, None).T - self.centre) / self.scale
+        rows = [standard * 0 + 1, standard]
+        if self.membership is not None:
+            groups = self.membership.read(final, features) + self.membership.shifts.T
+            rows += [groups, groups * standard] if self.slopes else [groups]
+        return np.vstack(rows).T
