@@ -1,22 +1,18 @@
 """fairbound predict"""
 
+# ruff: noqa: B008 (A setting is an option with its default.)
+
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import fairbound
 from fairbound import Code
+from fairbound.checks import check_whole
 from fairbound.cli.app import Data, Model, command
 from fairbound.cli.console import check_outputs, note, step
-from fairbound.cli.options import Reading, option, typed
+from fairbound.cli.options import Reading, setting, typed
 from fairbound.words import counted, listing, printable
-
-_Out = Annotated[Path | None, option("--out", "FILE", "Write here, and not to standard output.")]
-_Scores = Annotated[bool, option("--scores", None, "Add the uncertified scores behind decisions.")]
-_Keep = Annotated[list[str] | None, option("--keep", "COL", "Copy a column of DATA. Repeatable.")]
-_Reasons = Annotated[int, option("--reasons", "N", "Add the columns that hurt each refusal most.")]
-_NO_REASON = "The decision that needs no reason. [default: --positive]"
-_Favourable = Annotated[str | None, option("--favourable", "LABEL", _NO_REASON)]
 
 
 @command(
@@ -27,11 +23,11 @@ def predict(
     path: Model,
     data: Data,
     reading: Reading,
-    out: _Out = None,
-    scores: _Scores = False,
-    keep: _Keep = None,
-    reasons: _Reasons = 0,
-    favourable: _Favourable = None,
+    out: Path | None = setting("FILE", "Write here, and not to standard output."),
+    scores: bool = setting("", "Add the scores behind decisions. They are not certified.", False),
+    keep: list[str] | None = setting("COL", "Copy a column of DATA. Repeatable."),
+    reasons: int = setting("N", "Add the columns that hurt each unfavourable decision most.", 0),
+    favourable: str | None = setting("LABEL", "What needs no reason. [default: --positive]"),
 ) -> int:
     """Apply a certified model to a table.
 
@@ -71,8 +67,7 @@ def predict(
 
 
 def _kept(data: Path, reading: Reading, names: list[str]) -> Any:
-    options: dict[str, Any] = {"metadata": reading.metadata, "dialect": reading.dialect()}
-    kept = fairbound.tables.read_table(data, only=names, verbatim=names, **options)
+    kept = fairbound.tables.read_table(data, only=names, verbatim=names, **reading.options())
     return kept[list(dict.fromkeys(names))]
 
 
@@ -80,8 +75,6 @@ def _reasons(model: Any, X: Any, written: Any, decided: Any, most: int, favourab
     """For each unfavourable decision, the columns that count most against it, as written."""
     import numpy as np
     import pandas as pd
-
-    from fairbound.checks import check_whole
 
     check_whole("reasons", most, most=100)
     if not hasattr(model, "classes_"):

@@ -1,11 +1,9 @@
 """fairbound verify"""
 
-from typing import Annotated
-
 import fairbound
 from fairbound.cli.app import Data, Model, command
 from fairbound.cli.console import check_outputs, note, show, step, write_report
-from fairbound.cli.options import Reading, Showing, Testing, option, typed
+from fairbound.cli.options import Reading, Showing, Testing, setting, typed
 
 _OTHER_ROWS = "To test the model on other rows, use predict and audit."
 _FROM_PYTHON = (
@@ -21,9 +19,7 @@ def verify(
     testing: Testing,
     showing: Showing,
     reading: Reading,
-    units: Annotated[
-        str | None, option("--unit", "COL", "The units' column, if the model does not name it.")
-    ] = None,
+    units: str | None = setting("--unit COL", "The units' column, if the model does not name it."),
 ) -> int:
     """Recheck a model's certificate.
 

@@ -33,13 +33,12 @@ def adjustments(model: Any) -> pd.DataFrame:
 def scorecard(model: Any) -> pd.DataFrame | None:
     """A scorecard's own points and the adjustments in one table, whose sum is the score."""
     final = getattr(getattr(model, "reader_", None), "estimator", None)
-    if not isinstance(final, Portable) or not final.steps[0].startswith("Scorecard"):
+    if not (isinstance(final, Portable) and final.steps[0].startswith("Scorecard")):
         return None
     if final.table is None or final.table.ndim > 1:
         return None
-    rule, slope, start = inner_rule(model), 1.0, 0.0
-    if isinstance(rule, LinearRule):
-        start, slope = rule.weights[:2]
+    rule = inner_rule(model)
+    start, slope = rule.weights[:2] if isinstance(rule, LinearRule) else (0.0, 1.0)
     tables = getattr(model.reader_, "tables", None)
     table = slope * final.table[:, None] + (0.0 if tables is None else tables)
     first = {"column": ["(everyone)"], "value": [""], "points": [start + slope * final.constant[0]]}

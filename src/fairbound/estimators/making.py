@@ -11,9 +11,7 @@ from fairbound.estimators.regressor import SeldonianRegressor
 from fairbound.models.named import ready_model
 from fairbound.tasks.spec import Spec
 
-ESTIMATORS = {
-    kind._task.kind: kind for kind in (SeldonianClassifier, SeldonianRegressor, SeldonianPolicy)
-}
+_ESTIMATORS = SeldonianClassifier, SeldonianRegressor, SeldonianPolicy
 
 
 def make_estimator(spec: Spec, model: Any = None, /, **settings: Any) -> Any:
@@ -29,7 +27,7 @@ def make_estimator(spec: Spec, model: Any = None, /, **settings: Any) -> Any:
         model = None  # Its own default is a table where there are few states.
     elif isinstance(model, str):
         model = ready_model("regression" if kind == "policy" else kind, model, settings)
-    made = ESTIMATORS[kind](model)
+    made = next(each for each in _ESTIMATORS if each._task.kind == kind)(model)
     own = {"estimator": model, "constraints": list(as_tuple(spec.constraints)) or None}
     given = vars(spec) | own | {"minimize": spec.minimize or made.minimize}
     return made.set_params(**{name: given[name] for name in made.get_params(deep=False)})

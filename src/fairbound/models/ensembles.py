@@ -70,9 +70,8 @@ class _Stock:
         if self.leaf_scale == "logit":  # Each tree adds to one class, and the first the constant.
             values = values * np.eye(len(constant))[trees.output[trees.owners]]
             values[trees.owners == 0] += constant
-        return np.split(
-            np.where(trees.children_left[:, None] < 0, values, np.nan), trees.starts[1:]
-        )
+        values[trees.children_left >= 0] = np.nan
+        return np.split(values, trees.starts[1:])
 
 
 def _adds_plain_leaves(model: Any) -> bool:

@@ -129,7 +129,7 @@ def _text_codes(column: Value, slot: Slot, markers: Sequence[str]) -> Value:
     loose = {w(t.strip()).encode().lower().decode(): c for w in ways for t, c in exact.items()}
     gaps = dict.fromkeys((*_NO_TEXT, *markers), MISSING)
     # One more row, or a column that is all blank would split into no part at all.
-    split: Any = np.vstack([column, np.array(["."], object)]).op("StringSplit", maxsplit=0)
+    split = column.op("Concat", np.array(["."], object), axis=0).op("StringSplit", maxsplit=0)
     trimmed = split.op("Slice", [0], [-1]).op("Reshape", [-1])
     lowered = trimmed.op("StringNormalizer", case_change_action="LOWER", locale="C")
     first, second = _look_up(column, gaps | exact, object), _look_up(lowered, gaps | loose, object)

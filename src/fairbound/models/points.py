@@ -43,10 +43,10 @@ class PointsReader(ModelReader):
             return own
         if isinstance(X, Table):
             columns = [Feature(name) for name in final.names]
-            return np.hstack(
-                [own, points(Encoder(X, final.names), self.basis, self.tables, columns).T]
-            )
-        return np.hstack([own, self.basis.points(X if X.ndim == 2 else features, self.tables)])
+            added = points(Encoder(X, final.names), self.basis, self.tables, columns).T
+        else:
+            added = self.basis.points(X if X.ndim == 2 else features, self.tables)
+        return np.hstack([own, added])
 
 
 def plain_scores(final: Any, features: Any, classes: Array | None) -> Any:
@@ -57,9 +57,8 @@ def plain_scores(final: Any, features: Any, classes: Array | None) -> Any:
     kind = final.steps[-1] if planned else stock_name(final)
     if kind not in _GIVE_ODDS or not len(classes) == len(final.classes_) == 2:
         return as_odds(model_scores(final, features, classes), len(classes))
-    return (
-        final.scores(features).T if planned else finite(final.decision_function(features))[:, None]
-    )
+    odds = final.scores(features) if planned else finite(final.decision_function(features))[None]
+    return odds.T
 
 
 def as_odds(chances: Any, count: int = 0) -> Any:

@@ -23,13 +23,10 @@ FLOOR = 1e-4  # No probability counts as more certain than this.
 
 def finite(outputs: Any) -> Any:
     """An estimator's outputs as floats. A program checks its own."""
-    if (
-        not isinstance(outputs, Value)
-        and not np.isfinite(outputs := np.asarray(outputs, float)).all()
-    ):
-        raise Code.BAD_ESTIMATOR(
-            "The estimator gave scores or predictions that are NaN or infinite."
-        )
+    if isinstance(outputs, Value):
+        return outputs
+    if not np.isfinite(outputs := np.asarray(outputs, float)).all():
+        raise Code.BAD_ESTIMATOR("The estimator gave outputs that are NaN or infinite.")
     return outputs
 
 
@@ -123,10 +120,7 @@ class ModelReader(Compiled):
         """Raise unless plain data from a file makes a program whose reading suits the rule."""
         reading = self.program.run(np.zeros((len(self.program.slots), 1)))
         if isinstance(self, LeavesReader):  # The rule must have an entry for each tree's last leaf.
-            trees = self.estimator.trees
-            reading = np.maximum.reduceat(trees.places * (trees.children_left < 0), trees.starts)[
-                None
-            ]
+            reading = self.estimator.trees.last_leaves[None]
         rule.decide(reading)
 
 

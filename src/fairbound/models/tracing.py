@@ -41,19 +41,14 @@ class Feature:
         return f"{self.name}={marked[0]}" if len(marked) == 1 else self.name
 
     def rescaled(self, scale: float, shift: float, by: str) -> "Feature":
-        return replace(
-            self,
-            scale=self.scale * scale,
-            shift=self.shift * scale + shift,
-            scalers=(*self.scalers, by),
-        )
+        scale, shift = self.scale * scale, self.shift * scale + shift
+        return replace(self, scale=scale, shift=shift, scalers=(*self.scalers, by))
 
     def filled(self, value: Any) -> "Feature":
         value = (value - self.shift) / self.scale if self.scalers else value
         unseen = value if self.levels is not None and math.isnan(self.unseen) else self.unseen
-        return replace(
-            self, missing=value if pd.isna(self.missing) else self.missing, unseen=unseen
-        )
+        missing = value if pd.isna(self.missing) else self.missing
+        return replace(self, missing=missing, unseen=unseen)
 
     def coded(self, codes: Mapping[Any, float], unseen: float) -> "Feature":
         """This column, with a value for each category in `codes`."""

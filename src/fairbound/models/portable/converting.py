@@ -99,11 +99,9 @@ def input_features(steps: Sequence[Any], final: Any, names: Sequence[str]) -> li
 
 def _nudged(trees: Any, features: Sequence[Feature], side: int) -> Any:
     """Keep a scaled value that sits on a threshold on its side, however it is rounded."""
-    scaled, shift = np.array([(bool(f.scalers), f.shift) for f in features])[
-        trees.feature.clip(0)
-    ].T
-    size = np.abs(trees.threshold).clip(max=1e300) + np.abs(shift)
-    return replace(trees, threshold=trees.threshold + side * _NUDGE * scaled * size)
+    tested = np.array([(bool(f.scalers), f.shift) for f in features])[trees.feature.clip(0)]
+    size = np.abs(trees.threshold).clip(max=1e300) + np.abs(tested[:, 1])
+    return replace(trees, threshold=trees.threshold + side * _NUDGE * tested[:, 0] * size)
 
 
 def _by_code(basis: Any, categories: dict[int, list[Any]]) -> Any:

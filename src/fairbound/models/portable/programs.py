@@ -98,9 +98,8 @@ class Program:
             with ThreadPoolExecutor(threads) as pool:
                 reading = np.concatenate(list(pool.map(self.run, blocks)))
         if not math.isfinite(reading.sum()):
-            pairs = zip(
-                self.slots, cells[:, np.isfinite(reading).all(axis=1).argmin()], strict=True
-            )
+            row = cells[:, np.isfinite(reading).all(axis=1).argmin()]
+            pairs = zip(self.slots, row, strict=True)
             odd = [s.name for s, x in pairs if (x < FIRST if s.categories else not np.isfinite(x))]
             message = f"The estimator cannot read a row's {listing(dict.fromkeys(odd))}. {_FIX}"
             raise Code.BAD_VALUE(message, "X")

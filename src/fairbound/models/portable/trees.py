@@ -75,9 +75,9 @@ class Trees:
         return np.repeat(np.arange(len(self.starts)), np.diff(self.starts, append=len(self.value)))
 
     @property
-    def places(self) -> Array:
-        """Each node's number in its own tree."""
-        return np.asarray(np.arange(len(self.value)) - self.starts[self.owners])
+    def last_leaves(self) -> Any:
+        leaves = np.arange(len(self.value)) * (self.children_left < 0)
+        return np.maximum.reduceat(leaves, self.starts) - self.starts
 
     def scores(self, features: Value, width: int, count: int) -> Any:
         if self.value.shape[1] > 2:
@@ -88,7 +88,8 @@ class Trees:
 
     def leaves(self, features: Value, width: int) -> Any:
         """Each case's leaf in each tree, counted from the start of that tree."""
-        return self._add(features, width, self.places, self.owners, len(self.starts))
+        places = np.arange(len(self.value)) - self.starts[self.owners]
+        return self._add(features, width, places, self.owners, len(self.starts))
 
     def _add(self, features: Any, width: int, values: Array, outputs: Array, count: int) -> Any:
         """Add each leaf's value to its output. The operator numbers splits and leaves apart."""
@@ -104,7 +105,7 @@ class Trees:
             children = np.where(leaf, every, children)[split]
             branches[f"nodes_{side}nodeids"] = (places[children],)
             branches[f"nodes_{side}leafs"] = (leaf[children],)
-        added = features.T.op(
+        return features.T.op(
             "TreeEnsemble",
             n_targets=count,
             tree_roots=(split.cumsum()[self.roots] - 1,),
@@ -116,5 +117,4 @@ class Trees:
             leaf_weights=values[leaf].astype(float),
             **branches,
             **({"membership_values": self.members} if len(self.members) else {}),
-        )
-        return added.T
+        ).T
