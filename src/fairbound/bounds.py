@@ -40,10 +40,6 @@ def confidence_interval(
     random_state : int
         With a hash of the values, seeds the shuffle that the betting bound needs.
 
-    Returns
-    -------
-    low, high : float
-
     Examples
     --------
     >>> low, high = confidence_interval([1] * 20 + [0] * 80)
@@ -77,20 +73,8 @@ def doubled_interval(
 ) -> tuple[float, float]:
     """Predict the safety test's interval from candidate values, at twice its expected width.
 
-    This is a heuristic for candidate selection and guarantees nothing.
-
-    Parameters
-    ----------
-    values : array-like of shape (n,)
-        The values on the candidate rows.
-    n_safety : int
-        How many values the safety test will have.
-    delta, inequality, sides, limits
-        As for `confidence_interval`.
-
-    Returns
-    -------
-    low, high : float
+    This is a heuristic for candidate selection and guarantees nothing. `n_safety` is how many
+    values the safety test will have. The other arguments are those of `confidence_interval`.
 
     Examples
     --------
@@ -111,10 +95,8 @@ def two_term_interval(
 ) -> tuple[float, float]:
     """Predict the safety test's interval as the candidate set's margin plus the safety set's.
 
-    This is a heuristic for candidate selection and guarantees nothing. It is more cautious than
-    `doubled_interval` when the candidate set is the smaller one.
-
-    The arguments and the result are those of `doubled_interval`.
+    This is a heuristic like `doubled_interval`, takes its arguments, and guarantees nothing. It is
+    the more cautious when the candidate set is the smaller one.
 
     Examples
     --------

@@ -96,7 +96,5 @@ def _column(name: str, model: Any, *tables: pd.DataFrame) -> list[str]:
         right = np.average(np.where(approved, people.repays, 1 - people.repays), 0, people.share)
         ratio = min(women, men) / max(women, men)
         shown.append([f"{women:.1%}", f"{men:.1%}", f"{ratio:.3f}", f"{right:.1%}"])
-    pairs = (
-        f"{seen:>7}{true:>8}" for seen, true in [("tested", "true"), *zip(*shown, strict=True)]
-    )
+    pairs = map("{:>7}{:>8}".format, ["tested", *shown[0]], ["true", *shown[1]])
     return [name, *pairs, "kept" if ratio >= LIMIT else "BROKEN"]

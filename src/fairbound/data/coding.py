@@ -1,13 +1,14 @@
 """Code labels and groups as small integers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array, Limits
-from fairbound.data.frames import factorize, same_digits
+from fairbound.data.frames import Groups, Series, factorize
+from fairbound.data.values.text import Names
 from fairbound.errors import Code
 from fairbound.language.groups import Column, Profiles
 
@@ -15,13 +16,8 @@ from fairbound.language.groups import Column, Profiles
 _BLANK = {"", "nan", "NaN", "<NA>", "NaT"}
 
 
-def code_values(
-    column: "pd.Series[Any]", what: str, *, gaps: bool = False
-) -> tuple[Array, list[Any]]:
-    """Each row's position among the sorted distinct values, and those values.
-
-    With `gaps`, some rows may be missing, and get -1.
-    """
+def code_values(column: Series, what: str, *, gaps: bool = False) -> tuple[Array, list[Any]]:
+    """The sorted distinct values, after each row's place among them. Allowed `gaps` get -1."""
     if column.dtype.kind == "c":
         raise Code.BAD_VALUE(f"Complex data not supported: {what} must hold real numbers or text.")
     codes, found = factorize(column)
@@ -31,7 +27,9 @@ def code_values(
     if found.dtype.kind in "iuf":  # There may be a million numbers.
         numbers, ranks = np.unique(values, return_inverse=True)
         # pandas has no index of half precision, and would hand back single.
-        numbers = same_digits(numbers.astype(np.float16) if column.dtype == np.float16 else numbers)
+        numbers = numbers.astype(np.float16) if column.dtype == np.float16 else numbers
+        if numbers.dtype in (np.float16, np.float32):  # Their 0.7 is 0.7, and not 0.699999988.
+            numbers = numbers.astype(str).astype(float)
         if len(numbers) and np.isnan(numbers[-1]):  # A nullable column may hold NaN as a value.
             ranks, numbers = np.where(np.isnan(values), -1, ranks), numbers[:-1]
         codes = np.append(ranks, -1).astype(np.min_scalar_type(-len(numbers) - 1))[codes]
@@ -47,10 +45,8 @@ def code_values(
 
 def _check_filled(codes: Array, what: str, fix: str) -> None:
     if len(missing := np.flatnonzero(codes < 0)):
-        raise Code.MISSING_VALUE(
-            f"{what} is missing (empty or NaN) in {len(missing):,} row(s), first in row "
-            f"{missing[0] + 1:,}, counting from 1. {fix}"
-        )
+        where = f"{len(missing):,} row(s), first in row {missing[0] + 1:,}, counting from 1"
+        raise Code.MISSING_VALUE(f"{what} is missing (empty or NaN) in {where}. {fix}")
 
 
 def recode(codes: Array, values: Sequence[Any]) -> tuple[Array, list[Any]]:
@@ -61,9 +57,9 @@ def recode(codes: Array, values: Sequence[Any]) -> tuple[Array, list[Any]]:
     return np.array(changed, np.min_scalar_type(-len(distinct) - 1))[codes], distinct
 
 
-def code_groups(column: "pd.Series[Any]", name: str) -> tuple[Array, list[Any]]:
+def code_groups(column: Series, name: str) -> tuple[Array, list[Any]]:
     """Code a sensitive column. Stray spaces make no new group, and letter case is not guessed."""
-    codes, values = code_values(column, f"The group column {name!r}", gaps=True)
+    codes, values = code_values(column, what := f"The group column {name!r}", gaps=True)
     if not values or not isinstance(values[-1], str):  # Text sorts last.
         return codes, values
     if (stripped := [v.strip() if isinstance(v, str) else v for v in values]) != values:
@@ -71,14 +67,12 @@ def code_groups(column: "pd.Series[Any]", name: str) -> tuple[Array, list[Any]]:
     first: dict[str, Any] = {}
     for value in values:
         if (other := first.setdefault(str(value).casefold(), value)) is not value:
-            raise Code.AMBIGUOUS(
-                f"The group column {name!r} has the values {other!r}, {value!r}, which differ only "
-                "by letter case or type. Give each group one spelling."
-            )
+            fix = "which differ only by letter case or type. Give each group one spelling."
+            raise Code.AMBIGUOUS(f"{what} has the values {other!r}, {value!r}, {fix}")
     return codes, values
 
 
-def code_units(column: "pd.Series[Any]") -> Array:
+def code_units(column: Series) -> Array:
     """Number the units as they first come. Stray spaces make no new one."""
     codes, values = factorize(column)
     if values.dtype.kind == "O":
@@ -106,24 +100,17 @@ def combine(columns: Sequence[Array], rows: int) -> tuple[Array, Array]:
 
 
 def code_profiles(
-    sensitive: Mapping[str, "pd.Series[Any]"],
-    *,
-    used: Sequence[str],
-    known: Sequence[str],
-    rows: int,
-    counts: Array | None = None,
+    sensitive: Groups, *, used: Names, known: Sequence[str], rows: int, counts: Array | None = None
 ) -> tuple[Array, Profiles]:
     """Each row's profile: its combination of values in the columns that constraints use."""
     coded = {name: code_groups(sensitive[name], name) for name in sensitive if name in used}
     profile, example = combine([codes + np.intp(1) for codes, _ in coded.values()], rows)
-    columns = {
-        name: Column(name, values, codes[example]) for name, (codes, values) in coded.items()
-    }
+    columns = {n: Column(n, values, codes[example]) for n, (codes, values) in coded.items()}
     sizes = np.bincount(profile, counts).astype(np.int64)
     return profile, Profiles(columns, sizes, list(sensitive), known)
 
 
-def as_numbers(column: "pd.Series[Any]", what: str, limits: Limits, *, gaps: bool = False) -> Array:
+def as_numbers(column: Series, what: str, limits: Limits, *, gaps: bool = False) -> Array:
     """A column of finite numbers within the limits. With `gaps`, some rows may be missing."""
     if column.dtype.kind == "c":
         raise Code.BAD_VALUE(f"Complex data not supported: {what} must hold real numbers.")
@@ -131,20 +118,16 @@ def as_numbers(column: "pd.Series[Any]", what: str, limits: Limits, *, gaps: boo
     with np.errstate(over="ignore"):
         low, high = np.array(limits, numbers.dtype)
     right = np.isfinite(numbers) & (low <= numbers) & (numbers <= high)
-    wrong = np.flatnonzero(~(right | (column.isna().to_numpy() & gaps & right.any())))
-    if len(wrong):
-        row = wrong[0]
+    if (wrong := ~(right | (column.isna().to_numpy() & gaps & right.any()))).any():
         problem = "which is missing (NaN), infinite or not a number. Fill in or remove such rows"
-        if np.isfinite(numbers[row]):
-            problem = (
-                f"outside the range ({limits[0]:g}, {limits[1]:g}). `y_range` must "
-                "cover every value that the population could have"
-            )
+        if np.isfinite(numbers[row := int(wrong.argmax())]):
+            fix = "`y_range` must cover every value that the population could have"
+            problem = f"outside the range ({limits[0]:g}, {limits[1]:g}). {fix}"
         raise Code.BAD_VALUE(f"{what} has {column.iloc[row]} in row {row + 1:,}, {problem}.")
     return np.asarray(numbers, float).clip(*limits)
 
 
-def in_own_precision(column: "pd.Series[Any]") -> Array:
+def in_own_precision(column: Series) -> Array:
     """A column as floats that are no wider than it had, with NaN for what is no number.
 
     A limit is compared in that precision: in single precision, 0.7 is a little under the double.

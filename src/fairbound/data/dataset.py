@@ -1,7 +1,5 @@
 """One table with its roles, whether it came from a frame or from a file."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,7 +12,7 @@ from fairbound.core.types import Array
 from fairbound.data import frames
 from fairbound.data.coding import code_units
 from fairbound.data.fingerprint import fingerprint
-from fairbound.data.frames import UNNAMED, as_column, check_aligned, factorize, take
+from fairbound.data.frames import UNNAMED, Groups, as_column, check_aligned, factorize, take
 from fairbound.data.values.columns import Field
 from fairbound.errors import Code
 from fairbound.words import choices
@@ -24,17 +22,14 @@ CHECK = "check"
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Features, target and groups, checked to belong together. Make one with `Dataset.of`.
+    """Features `X`, target `y`, groups and `safety_rows`, checked to belong together.
 
-    Whatever takes `X` and `y` also takes a Dataset in their place.
+    Make one with `Dataset.of`. Whatever takes `X` and `y` also takes a Dataset in their place.
 
     Attributes
     ----------
-    X : DataFrame, array or sparse matrix
-    y : Series
     sensitive : dict of Series
         The columns that define groups, by name. If empty, they are looked for in `X`.
-    safety_rows : boolean array or None
     units : Series, "check" or None
         Whose row each is. Otherwise each row is a unit, and "check" looks for signs against that.
     settings : dict
@@ -49,7 +44,7 @@ class Dataset:
 
     X: Any
     y: Any
-    sensitive: Mapping[str, pd.Series[Any]] = field(default_factory=dict)
+    sensitive: Groups = field(default_factory=dict)
     safety_rows: Array | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
     recipe: Mapping[str, Any] | None = None  # How a file was read, as a model stores it.
@@ -68,7 +63,7 @@ class Dataset:
         safety_rows: Any = None,
         units: Any = CHECK,
         beside: Mapping[str, Any] | None = None,
-    ) -> Dataset:
+    ) -> "Dataset":
         """Check the arguments of `fit`. An audit has columns `beside` them, and may have no `X`."""
         if isinstance(X, Dataset):
             if any(part is not None for part in (y, sensitive_features, safety_rows)):
@@ -86,7 +81,11 @@ class Dataset:
         sensitive = {} if groups is None else frames.as_sensitive(groups)
         check_aligned(X=X, y=y, sensitive_features=groups, safety_rows=safety_rows, **beside or {})
         units = _as_units(units, features, X, y, groups, *(beside or {}).values())
-        return cls(features, target, sensitive, _as_mask(safety_rows), units=units)
+        mask = None if safety_rows is None else as_column(safety_rows, "safety_rows").to_numpy()
+        if mask is not None and (mask.dtype != bool or mask.all() or not mask.any()):
+            sides = "True for the safety rows and False for the candidate rows, with some of each"
+            raise Code.BAD_VALUE(f"`safety_rows` must be a boolean mask, one entry a row: {sides}.")
+        return cls(features, target, sensitive, mask, units=units)
 
     def unit_codes(self) -> Array | None:
         """Each row's unit, numbered as they first come; None if units are not given."""
@@ -97,13 +96,11 @@ class Dataset:
         if not isinstance(self.units, pd.Series) or frames.is_sparse(self.X) or self.X.ndim != 2:
             return []
         table, ids = pd.DataFrame(self.X, copy=False), self.units.tolist()
-        likely = [
-            n for n, cell in table.iloc[0].items() if pd.notna(cell) is True and cell == ids[0]
-        ]
+        likely = [n for n, top in table.iloc[0].items() if pd.notna(top) is True and top == ids[0]]
         named = [n for n in getattr(self.X, "columns", ()) if n == self.units.name]
         return named + [name for name in likely if table[name].tolist() == ids]
 
-    def with_groups(self, names: Sequence[str | None]) -> Dataset:
+    def with_groups(self, names: Sequence[str | None]) -> "Dataset":
         """This table with the sensitive columns that constraints call by these names.
 
         A lone unnamed column takes the one name in use. With none given, they are taken from X.
@@ -119,16 +116,13 @@ class Dataset:
 
     def identity(self, labels: Array) -> str:
         """A fingerprint of the values. Which columns are groups, or dropped, plays no part."""
-        own = self.X.columns if isinstance(self.X, pd.DataFrame) else ()
-        apart = [
-            column
-            for name, column in self.sensitive.items()
-            if name not in own
-            or not (self.recipe or np.array_equal(factorize(column)[0], factorize(self.X[name])[0]))
-        ]
-        return fingerprint(self.X, labels, apart)
+        X, apart = self.X, dict(self.sensitive)
+        for name in apart.keys() & (X.columns if isinstance(X, pd.DataFrame) else ()):
+            if self.recipe or np.array_equal(factorize(apart[name])[0], factorize(X[name])[0]):
+                del apart[name]
+        return fingerprint(X, labels, apart.values())
 
-    def take(self, positions: Any) -> Dataset:
+    def take(self, positions: Any) -> "Dataset":
         """Some rows, by position."""
 
         def part(values: Any) -> Any:
@@ -140,7 +134,7 @@ class Dataset:
         units = part(self.units) if isinstance(self.units, pd.Series) else self.units
         return Dataset(part(self.X), part(self.y), sensitive, known=self.known, units=units)
 
-    def append(self, other: Dataset) -> Dataset:
+    def append(self, other: "Dataset") -> "Dataset":
         """These rows, and then those of a table with the same columns."""
         mine, theirs = (pd.DataFrame(data.take(slice(None)).sensitive) for data in (self, other))
         X, y, groups = _stacked(self.X, other.X), _stacked(self.y, other.y), _stacked(mine, theirs)
@@ -159,16 +153,6 @@ def _as_units(units: Any, features: Any, *others: Any) -> Any:
         fix = choices(units, names) if names else "Give an id for each row."
         raise Code.MISSING_COLUMN(f"`units` is {units!r}, which is no column. {fix}")
     return features[units]
-
-
-def _as_mask(safety_rows: Any) -> Array | None:
-    mask = None if safety_rows is None else as_column(safety_rows, "safety_rows").to_numpy()
-    if mask is not None and (mask.dtype != bool or mask.all() or not mask.any()):
-        raise Code.BAD_VALUE(
-            "`safety_rows` must be a boolean mask with one entry per row: True for the safety rows "
-            "and False for the candidate rows, with some of each."
-        )
-    return mask
 
 
 def _stacked(first: Any, second: Any) -> Any:

@@ -9,31 +9,24 @@ import pandas as pd
 
 from fairbound.core.evidence import digest
 from fairbound.core.types import Array
-from fairbound.data.frames import factorize, is_sparse
+from fairbound.data.frames import Series, factorize, is_sparse
 
 _RARE = 50  # A column with under one in this many nonzero is hashed by those entries alone.
 
 
-def fingerprint(X: Any, labels: Array, sensitive: Iterable["pd.Series[Any]"] = ()) -> str:
+def fingerprint(X: Any, labels: Array, sensitive: Iterable[Series] = ()) -> str:
     """Hash the set of columns, and the labels.
 
     The container and the columns' names, order and number types do not count, nor does a sensitive
     column that X has too, nor the spelling of classes. So one table gets one split.
     """
-    columns = {*_digests(X), *map(_column_digest, sensitive)}
+    if isinstance(X, pd.DataFrame | pd.Series):
+        own: Iterable[str] = (_digest(column) for _, column in pd.DataFrame(X, copy=False).items())
+    else:
+        own = _sparse_digests(X) if is_sparse(X) else map(_digest, X.reshape(len(X), -1).T)
+    columns = {*own, *map(_digest, sensitive)}
     labels = _floats(labels) if labels.dtype.kind == "f" else pd.factorize(labels)[0].astype("<i8")
     return digest([_text(sorted(columns)), labels])
-
-
-def _digests(X: Any) -> Iterator[str]:
-    if is_sparse(X):
-        yield from _sparse_digests(X)
-    elif isinstance(X, pd.DataFrame | pd.Series):
-        yield from (_column_digest(column) for _, column in pd.DataFrame(X, copy=False).items())
-    else:
-        for column in X.reshape(len(X), -1).T:
-            numeric = column.dtype.kind in "biuf"
-            yield _number_digest(_floats(column)) if numeric else _column_digest(pd.Series(column))
 
 
 def _sparse_digests(X: Any) -> Iterator[str]:
@@ -51,20 +44,17 @@ def _sparse_digests(X: Any) -> Iterator[str]:
             yield digest([column])
 
 
-def _number_digest(column: Array) -> str:
-    nonzero = column != 0
-    if np.count_nonzero(nonzero) * _RARE < len(column):
-        return digest([np.flatnonzero(nonzero).astype("<i8"), column[nonzero]])
-    return digest([column])
-
-
-def _column_digest(column: "pd.Series[Any]") -> str:
+def _digest(column: Any) -> str:
     if column.dtype.kind in "biuf":
-        return _number_digest(_floats(column.to_numpy(float, na_value=np.nan)))
-    codes, found = factorize(column)
+        bare = isinstance(column, np.ndarray)
+        column = _floats(column if bare else column.to_numpy(float, na_value=np.nan))
+        if np.count_nonzero(nonzero := column != 0) * _RARE < len(column):
+            return digest([np.flatnonzero(nonzero).astype("<i8"), column[nonzero]])
+        return digest([column])
+    codes, found = factorize(pd.Series(column))
     values = pd.Series(np.asarray(found)).infer_objects()
     if values.dtype.kind in "biuf":
-        return _number_digest(_floats(np.append(values.to_numpy(float), np.nan))[codes])
+        return _digest(np.append(values.to_numpy(float), np.nan)[codes])
     if values.dtype.kind == "M":
         moments = pd.DatetimeIndex(values).as_unit("us").to_numpy("datetime64[us]")
         return digest([codes.astype("<i8"), moments.astype("<i8")])

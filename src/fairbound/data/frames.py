@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,8 @@ from fairbound.core.types import Array
 from fairbound.errors import Code
 from fairbound.words import listing
 
+Series: TypeAlias = "pd.Series[Any]"
+Groups = Mapping[str, Series]  # Sensitive columns by name.
 UNNAMED = ""  # A lone sensitive column, until a constraint names it.
 
 
@@ -37,7 +39,7 @@ def as_features(X: Any) -> Any:
     return np.asarray(X, dtype=object) if array.dtype.kind in "US" else array
 
 
-def as_column(values: Any, name: str) -> "pd.Series[Any]":
+def as_column(values: Any, name: str) -> Series:
     """One value per row, as a Series."""
     values = to_pandas(values)
     if isinstance(values, pd.DataFrame) and values.shape[1] == 1:
@@ -61,14 +63,12 @@ def look_up_columns(given: Any, X: Any) -> Any:
     if len(names) >= min(len(X), X.shape[1] + 1) or not all(isinstance(n, str) for n in names):
         return given
     if missing := [name for name in names if name not in X.columns]:
-        raise Code.MISSING_COLUMN(
-            f"`sensitive_features` has {listing(missing)}. Give one value per row, or names among "
-            f"the columns of X: {listing(X.columns)}."
-        )
+        fix = f"Give one value per row, or names among the columns of X: {listing(X.columns)}."
+        raise Code.MISSING_COLUMN(f"`sensitive_features` has {listing(missing)}. {fix}")
     return X[list(names)]
 
 
-def as_sensitive(values: Any) -> dict[str, "pd.Series[Any]"]:
+def as_sensitive(values: Any) -> Groups:
     """Sensitive columns by name. Several unnamed ones are called s0, s1 and so on."""
     values = values.toarray() if is_sparse(values) else to_pandas(values)
     if isinstance(values, pd.DataFrame):
@@ -92,9 +92,8 @@ def check_aligned(**inputs: Any) -> None:
     lengths = {name: row_count(value) for name, value in items.items() if value is not None}
     if len(set(lengths.values())) > 1:
         sizes = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
-        raise Code.BAD_SHAPE(
-            f"The inputs have inconsistent numbers of samples: {sizes}. Each needs one per row."
-        )
+        fix = "Each needs one per row."
+        raise Code.BAD_SHAPE(f"The inputs have inconsistent numbers of samples: {sizes}. {fix}")
     indexed = [(n, x.index) for n, x in items.items() if isinstance(x, pd.DataFrame | pd.Series)]
     for (other, first), (name, index) in itertools.pairwise(indexed):
         swapped = index.names != first.names and set(index.names) == set(first.names)
@@ -129,7 +128,7 @@ def to_pandas(values: Any) -> Any:
     return _series(frame) if isinstance(frame, nw.Series) else values
 
 
-def _series(column: Any) -> "pd.Series[Any]":
+def _series(column: Any) -> Series:
     name = column.name or None
     if column.implementation.is_pyarrow():
         return pd.Series(column.to_pandas().array, name=name)
@@ -143,14 +142,7 @@ def _series(column: Any) -> "pd.Series[Any]":
     return pd.Series(values, name=name)
 
 
-def same_digits(numbers: Array) -> Array:
-    """Doubles with the same digits: 0.7 in single precision is 0.7, and not 0.699999988."""
-    if numbers.dtype.kind != "f" or numbers.dtype.itemsize >= 8:
-        return numbers
-    return numbers.astype(str).astype(float)
-
-
-def factorize(column: "pd.Series[Any]") -> tuple[Array, "pd.Index[Any]"]:
+def factorize(column: Series) -> tuple[Array, "pd.Index[Any]"]:
     """Codes, with -1 for missing, and the values. Cells that hold lists or dicts count as text."""
     try:
         return pd.factorize(column)
@@ -170,7 +162,6 @@ def ranked(column: Any) -> Array:
 
 
 def take(X: Any, positions: Array | slice) -> Any:
-    """Rows by position."""
     if isinstance(X, pd.DataFrame | pd.Series):
         return X.iloc[positions]
     if isinstance(X, np.ndarray) and not isinstance(positions, slice):

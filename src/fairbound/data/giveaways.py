@@ -14,7 +14,7 @@ import pandas as pd
 
 from fairbound.core.types import Array
 from fairbound.data.coding import combine
-from fairbound.data.frames import factorize, is_sparse, ranked, take
+from fairbound.data.frames import Series, factorize, is_sparse, ranked, take
 from fairbound.data.values.columns import FEWEST_ROWS, Field
 
 _FIRST_LOOK = 300  # Rows on which most columns already show that they are no recoding.
@@ -30,9 +30,7 @@ ID = re.compile(
 )
 
 
-def find_recodings(
-    X: Any, suspects: Array, sensitive: Sequence["pd.Series[Any]"], rows: Array
-) -> Array:
+def find_recodings(X: Any, suspects: Array, sensitive: Sequence[Series], rows: Array) -> Array:
     """The positions, among `suspects`, of the columns that recode sensitive ones on these rows."""
     needed = np.log(len(suspects) / _LUCK)
     for part in (rows[:_FIRST_LOOK], rows):
@@ -47,7 +45,11 @@ def find_recodings(
     marks = _marks(values)
     shuffles = _ways(marks)
     evidence = [shuffles - _ways_to_agree(values, marks, codes) for codes in (joint, *ranks)]
-    evidence += [np.where(_is_monotone(values, codes), shuffles, 0.0) for codes in ranks]
+    for codes in ranks:  # Order is the only evidence where sensitive values seldom repeat.
+        order = np.argsort(codes, kind="stable")
+        before, after = values[order[:-1]], values[order[1:]]
+        monotone = (_count(after > before) == 0) | (_count(after < before) == 0)
+        evidence.append(np.where(monotone, shuffles, 0.0))
     return np.asarray(suspects[np.max(evidence, axis=0) > needed])
 
 
@@ -63,13 +65,6 @@ def _ways_to_agree(values: Any, marks: Any, codes: Array) -> Array:
     """The same, where rows with one code are marked together; infinite if they are not."""
     _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
     return np.where(_count(values != values[first[codes]]) == 0, _ways(marks[first]), np.inf)
-
-
-def _is_monotone(values: Any, ranks: Array) -> Array:
-    """Order is the only evidence where sensitive values seldom repeat."""
-    order = np.argsort(ranks, kind="stable")
-    before, after = values[order[:-1]], values[order[1:]]
-    return np.asarray((_count(after > before) == 0) | (_count(after < before) == 0))
 
 
 def _marks(values: Any) -> Any:
@@ -98,7 +93,7 @@ def _count(marks: Any) -> Array:
     return np.asarray(marks.sum(axis=0)).ravel()
 
 
-def gives_away(column: "pd.Series[Any]", groups: Sequence[Array]) -> bool:
+def gives_away(column: Series, groups: Sequence[Array]) -> bool:
     """Whether a column's values tell, on many rows, that a row is in or is outside some group."""
     sizes = np.bincount(codes := ranked(column) + 1)
     ways = [(codes, sizes, _MATERIAL)]
@@ -127,20 +122,16 @@ def _stated(inside: Array, outside: Array, rate: float) -> int:
     return int(count) if sure else 0
 
 
-def is_identifier(column: "pd.Series[Any]", field: Field, places: Any) -> bool:
+def is_identifier(column: Series, field: Field, places: Any) -> bool:
     """Whether training rows, which stood at `places`, hold people's names or ids, or free text."""
     if field.kind == "category":
         codes, values = factorize(column)
         counts = np.bincount(codes[codes >= 0])
-        rare = counts[counts < FEWEST_ROWS]
-        return len(values) >= _FEWEST_IDS and len(rare) > counts.sum() / 2
+        return len(values) >= _FEWEST_IDS and len(counts[counts < FEWEST_ROWS]) > counts.sum() / 2
     if field.kind != "number" or field.unit or column.dtype.kind not in "iuf":
         return False
     numbers = column.to_numpy(float, na_value=np.nan)
-    if (
-        len(numbers) < _FEWEST_IDS
-        or (numbers[:_FEWEST_IDS] > np.floor(numbers[:_FEWEST_IDS])).any()
-    ):
+    if len(first := numbers[:_FEWEST_IDS]) < _FEWEST_IDS or (first > np.floor(first)).any():
         return False
     if ID.search(str(column.name)):
         return bool(column.nunique() > 0.9 * max(column.count(), _FEWEST_IDS))

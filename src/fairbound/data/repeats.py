@@ -7,14 +7,14 @@ pairs of rows that share a *key*, which is one column or several.
 import itertools
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array
-from fairbound.data.frames import is_sparse, ranked, take
+from fairbound.data.frames import Groups, is_sparse, ranked, take
 from fairbound.data.giveaways import ID
 from fairbound.errors import Code
 from fairbound.words import listing
@@ -30,32 +30,24 @@ _ANY = "Set `units` to a column that names each person, or, if every row is an i
 _THIS = "If {!r} names a person, set `units` to it. If it is a place or a category, set"
 
 
-def check_repeats(X: Any, labels: Array, groups: Mapping[str, Any], tested: Array | None) -> None:
+def check_repeats(X: Any, labels: Array, groups: Groups, tested: Array | None) -> None:
     """Refuse a table that shows repeated people, or whose `tested` rows repeat the others."""
-    for sign, name in _signs(X, pd.factorize(labels, use_na_sentinel=False)[0], groups, tested):
-        raise Code.REPEATED_UNITS(
-            f"The table seems to repeat people: {sign}. A model can learn a person by heart, so "
-            f"the test must count each once. {_ANY if name is None else _THIS.format(name)} "
-            "`units=None`."
-        )
+    sample = _Sample(X, labels := pd.factorize(labels, use_na_sentinel=False)[0], groups)
+    sign, name = next(sample.signs(), (None, None))
+    known = (c.codes for c in (sample.target, *sample.groups.values(), *sample.repeating.values()))
+    if not sign and (tested is not None or 3 * _repeats(_joined(known)) >= sample.material):
+        repeating = (codes for codes in _columns(X).values() if codes.max() + 1 < len(labels))
+        kinds = pd.factorize(_joined([labels, *map(ranked, groups.values()), *repeating]))[0]
+        sign = (None if tested is None else _overlap(kinds, tested)) or _too_regular(kinds)
+    if sign:
+        why = "A model can learn a person by heart, so the test must count each once."
+        fix = f"{_ANY if name is None else _THIS.format(name)} `units=None`."
+        raise Code.REPEATED_UNITS(f"The table seems to repeat people: {sign}. {why} {fix}")
 
 
 def row_kinds(X: Any) -> Array:
     """Number the rows, alike where they are identical."""
     return np.asarray(pd.factorize(_joined([np.zeros(X.shape[0], int), *_columns(X).values()]))[0])
-
-
-def _signs(X: Any, labels: Array, groups: Mapping[str, Any], tested: Any) -> Iterator[Any]:
-    """Each sign in words, with the column that may name people."""
-    sample = _Sample(X, labels, groups)
-    yield from sample.signs()
-    known = [sample.target, *sample.groups.values(), *sample.repeating.values()]
-    if tested is None and 3 * _repeats(_joined(c.codes for c in known)) < sample.material:
-        return
-    repeating = (codes for codes in _columns(X).values() if codes.max() + 1 < len(labels))
-    kinds = pd.factorize(_joined([labels, *map(ranked, groups.values()), *repeating]))[0]
-    if sign := (None if tested is None else _overlap(kinds, tested)) or _too_regular(kinds):
-        yield sign, None
 
 
 class _Column:
@@ -82,7 +74,7 @@ class _Column:
 class _Sample:
     """Some rows, which hold about as many of the pairs however long the table is."""
 
-    def __init__(self, X: Any, labels: Array, groups: Mapping[str, Any]) -> None:
+    def __init__(self, X: Any, labels: Array, groups: Groups) -> None:
         self.rows = rows = len(labels)
         some = np.random.default_rng(0).permutation(rows)[: max(3000, round(50 * rows**0.5))]
         self.size, self.material = len(some), _MATERIAL / 2 * len(some) ** 2 / rows  # In pairs.
@@ -92,7 +84,8 @@ class _Sample:
         coarse_first = sorted(self.columns.items(), key=lambda item: len(item[1].counts))
         self.repeating = {name: c for name, c in reversed(coarse_first) if c.pairs.size}
 
-    def signs(self) -> Iterator[tuple[str, Any]]:
+    def signs(self) -> Iterator[tuple[str | None, Any]]:
+        """Each sign in words, with the column that may name people."""
         many = max([_SOME, *(2 * group.codes.max() for group in self.groups.values())])
         for name, column in self.repeating.items():
             if len(column.counts) > many and (trait := self._by_column(name, column)):

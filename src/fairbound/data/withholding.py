@@ -1,6 +1,6 @@
 """Keep sensitive columns, and columns that merely recode them, from the estimator."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array
-from fairbound.data.frames import is_sparse
+from fairbound.data.frames import Groups, is_sparse
 from fairbound.data.giveaways import find_recodings
 from fairbound.data.values.schema import Schema
 from fairbound.errors import Code
@@ -41,36 +41,25 @@ class Columns:
         if self.framed and isinstance(X, pd.DataFrame):
             present = X.columns.tolist()
             if missing := sorted(set(wanted) - set(present), key=wanted.index):
-                raise Code.MISSING_COLUMN(
-                    f"The model needs the column(s) {listing(missing)}, which the data lacks. It "
-                    f"has {listing(present)}.",
-                    "X",
-                )
+                lack = f"The model needs the column(s) {listing(missing)}, which the data lacks."
+                raise Code.MISSING_COLUMN(f"{lack} It has {listing(present)}.", "X")
             return X if present == wanted else X[wanted]
         X = X.to_numpy() if isinstance(X, pd.DataFrame) else X
         if X.ndim != 2:
             raise Code.BAD_SHAPE(f"X has shape {X.shape}. Reshape your data into rows.", "X")
         if X.shape[1] not in (len(self.used), len(self.names)):
-            raise Code.BAD_SHAPE(
-                f"X has {X.shape[1]} features, but {owner} is expecting {len(self.names)} features "
-                "as input.",
-                "X",
-            )
+            expected = f"{owner} is expecting {len(self.names)} features as input"
+            raise Code.BAD_SHAPE(f"X has {X.shape[1]} features, but {expected}.", "X")
         if X.shape[1] == len(self.names) and self.used != tuple(range(len(self.names))):
             X = X[:, list(self.used)]
         elif list(self.used) != sorted(self.used):
             X = X[:, np.argsort(np.argsort(self.used))]
-        if self.framed and not is_sparse(X):
-            return pd.DataFrame(X, columns=wanted).infer_objects()
-        return X
+        framed = self.framed and not is_sparse(X)
+        return pd.DataFrame(X, columns=wanted).infer_objects() if framed else X
 
 
 def choose_columns(
-    X: Any,
-    withheld: Mapping[str, "pd.Series[Any]"],
-    candidates: Array,
-    drop: Sequence[Any] = (),
-    ids: Sequence[Any] = (),
+    X: Any, withheld: Groups, candidates: Array, drop: Sequence[Any] = (), ids: Sequence[Any] = ()
 ) -> Columns:
     """Leave out `drop`, `ids`, and the `withheld` columns with what recodes them on some rows."""
     if X.ndim != 2 and not drop:
@@ -88,10 +77,7 @@ def choose_columns(
     if withheld and keep.any() and len(candidates):
         keep[find_recodings(X, np.flatnonzero(keep), list(withheld.values()), candidates)] = False
     if not keep.any():
-        raise Code.BAD_SHAPE(
-            f"X has 0 feature(s) (shape={(X.shape[0], 0)}) while a minimum of 1 is required. "
-            "Sensitive columns and their recodings are withheld: add other columns, or set "
-            "`group_blind=False`.",
-            "X",
-        )
+        problem = f"X has 0 feature(s) (shape={(X.shape[0], 0)}) while a minimum of 1 is required."
+        why = "Sensitive columns and their recodings are withheld"
+        raise Code.BAD_SHAPE(f"{problem} {why}: add columns, or set `group_blind=False`.", "X")
     return Columns(tuple(names), tuple(np.flatnonzero(keep).tolist()), framed, dropped)

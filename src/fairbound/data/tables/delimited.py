@@ -4,7 +4,7 @@ import csv
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import IO
@@ -12,11 +12,11 @@ from typing import IO
 import numpy as np
 
 from fairbound.core.types import Array
-from fairbound.data.tables.layout import HEAD_LINES, Row, find_layout, find_notes, is_total, records
+from fairbound.data.tables.layout import HEAD_LINES, Row, find_layout, find_notes, records
 from fairbound.data.tables.sources import Source
 from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import fitting_marks
-from fairbound.data.values.text import FORMAT_1, tidy
+from fairbound.data.values.text import FORMAT_1, Names, tidy
 
 _BLANK = " \t\u00a0\ufeff\x1a"
 _LONGEST_CELL = 2**25
@@ -28,11 +28,7 @@ class TextSource(Source):
     """`opener` opens the file anew, with every line end read as "\\n"."""
 
     def __init__(
-        self,
-        opener: Callable[[], IO[str]],
-        dialect: Dialect,
-        names: Collection[str],
-        columns: Sequence[str] | None,
+        self, opener: Callable[[], IO[str]], dialect: Dialect, names: Names, columns: Names | None
     ) -> None:
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
         self._opener = opener
@@ -40,7 +36,7 @@ class TextSource(Source):
         if head and "\0" in head[0][:-2]:
             raise UnicodeError("it holds zero bytes")
         self._separator, header, self._skip, notation = find_layout(head, dialect, names, columns)
-        self._repeated = None if any(map(fitting_marks, header)) else header
+        self._repeat = None if any(map(fitting_marks, header)) else header
         super().__init__(header, notation, dialect)
 
     def load(self, places: Sequence[int], *, counted: bool = False) -> Array:
@@ -55,10 +51,8 @@ class TextSource(Source):
             rows += len(block)
             for part, cells in zip(parts.values(), columns, strict=True):
                 part.append("\r".join(cells))
-        distinct = {i: [key[k] for key in counts] for k, i in enumerate(parts)}
-        self._columns = {
-            i: "\r".join(cells) for i, cells in (distinct if counted else parts).items()
-        }
+        kept = {i: map(itemgetter(k), counts) if counted else parts[i] for k, i in enumerate(parts)}
+        self._columns = {i: "\r".join(cells) for i, cells in kept.items()}
         return np.array([*counts.values()]) if counted else np.ones(rows, int)
 
     def text(self, i: int) -> Array:
@@ -81,9 +75,7 @@ class TextSource(Source):
         """The records under the header. The last block is long enough to hold any notes."""
         mark = re.escape(self._separator)
         lines: Iterator[str] = islice(self._lines(), self._skip, None)
-        if (
-            FORMAT_1.get() and self._separator != " "
-        ):  # It took a quote after several spaces for text.
+        if FORMAT_1.get() and self._separator != " ":  # To it, a quote after two spaces was text.
             lines = (re.sub(f'(^|{mark})  +"', '\\1\u00a0"', line) for line in lines)
         # Only a strict reader notices an open quote, and it allows no spaces after a closing one.
         padded = re.compile(rf'((?<!")(?:"")*+"|(?:^|{mark}) *"") +(?={mark}|$)')
@@ -112,7 +104,7 @@ class TextSource(Source):
             start, tail = note.cells[0][:60], tail[: tail.index(note)]
             message = f"The lines under the table, from {start!r} on, are left out as notes."
             warnings.warn(message, stacklevel=2)
-        if tail and is_total(tail[-1], width):
+        if tail and tail[-1].is_total(width):
             i, value = next((i, cell) for i, cell in enumerate(tail[-1].cells) if cell)
             found = [*islice((r.first for r in self._rows() if r.cells[i : i + 1] == [value]), 2)]
             if len(found) == 1:
@@ -128,10 +120,7 @@ class TextSource(Source):
             row
             for row in block
             if (len(row) == width and row[0].strip(_BLANK) not in starts)
-            or (
-                any(cells := [c.strip(_BLANK) for c in row])
-                and self._checked(cells) != self._repeated
-            )
+            or (any(bare := [c.strip(_BLANK) for c in row]) and self._checked(bare) != self._repeat)
         ]
 
     def _checked(self, cells: list[str]) -> list[str]:
@@ -141,8 +130,6 @@ class TextSource(Source):
             tidied = [*map(tidy, cells)]
             line = next((row.first for row in self._rows() if row.cells == tidied), "?")
             problem = "missing columns" if len(cells) < width else "too many columns"
-            raise ValueError(
-                f"line {line} is not a row of {width} cells ({problem}): "
-                f"{self._separator.join(cells)[:120]!r}. Correct or remove it. {_QUOTING}"
-            )
+            shown = f"{self._separator.join(cells)[:120]!r}. Correct or remove it. {_QUOTING}"
+            raise ValueError(f"line {line} is not a row of {width} cells ({problem}): {shown}")
         return cells[:width]

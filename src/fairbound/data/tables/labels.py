@@ -1,16 +1,14 @@
 """From a column and what the user typed to labels and the positive one among them."""
 
-from __future__ import annotations
-
 import math
 import re
 import warnings
 from operator import eq, ge, gt, le, lt, ne
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fairbound.data.frames import Series
 from fairbound.data.values.columns import MISSING, NO_NUMBER, TextColumn, as_written, spelling
 from fairbound.data.values.numbers import BadValue, Notation, find_unit, to_number, to_numbers
 from fairbound.data.values.text import FORMAT_1, fold, tidy
@@ -23,35 +21,27 @@ _OPPOSITES = {">=": "<", "<=": ">", ">": "<=", "<": ">=", "==": "!=", "=": "!=",
 
 
 def labels_from(
-    column: pd.Series[Any], positive: str | None, *, decimal: str | None = None
-) -> tuple[pd.Series[Any], object | None]:
+    column: Series, positive: str | None, *, decimal: str | None = None
+) -> tuple[Series, object | None]:
     """Find the positive label that a user typed, or make labels from a condition.
+
+    Gives the labels, which are `column` itself or a condition's text and its opposite, and the
+    positive one among them. That is None if none was typed, unless the labels are true and false.
 
     Parameters
     ----------
     column : pandas.Series
         Labels, or numbers to compare. Missing values stay missing.
     positive : str or None
-        A label, matched by text, then by number, then in any letter case. If it is none of the
-        labels, a condition such as ``">= 3"``.
+        A label, matched by text, by number, then in any letter case; or else a condition.
     decimal : {".", ","}, optional
         The decimal mark of numbers that are held as text.
-
-    Returns
-    -------
-    labels : pandas.Series
-        `column` itself, or for a condition the condition's text and its opposite.
-    positive : object or None
-        The positive label as it stands in `labels`. None if none was typed, unless the labels
-        are the words true and false.
 
     Examples
     --------
     >>> labels, positive = labels_from(pd.Series([3.5, 2.0]), ">=3")
     >>> labels.tolist(), positive
     (['>= 3', '< 3'], '>= 3')
-    >>> labels_from(pd.Series([0, 1]), "1.0")[1]
-    1
     """
     distinct = column.dropna().drop_duplicates()
     if positive is None:
@@ -61,18 +51,16 @@ def labels_from(
     condition = _CONDITION.fullmatch(typed)
     # No number is spelled like a condition, and there may be a million to compare.
     spelled_like = [] if condition and pd.api.types.is_numeric_dtype(column) else labels
-    for key in (str, fold) if math.isnan(_number(typed)) else (str, _number, fold):
+    for key in (str, fold) if math.isnan(to_number(typed)) else (str, to_number, fold):
         wanted = key(typed)
         found = [label for label in spelled_like if key(str(label)) == wanted]
         if len(found) > 1:
             raise Code.AMBIGUOUS(f"{typed!r} matches the labels {listing(found)}. Type just one.")
         if found:
             return column, found[0]
-    if not condition or math.isnan(limit := _number(condition[2])):
-        raise Code.BAD_SETTING(
-            f"The label {typed!r} is not in column {column.name!r}. Use one of "
-            f"{listing(labels, most=12)}, or for numbers a condition such as '>= 3'."
-        )
+    if not condition or math.isnan(limit := to_number(condition[2])):
+        fix = f"Use one of {listing(labels, most=12)}, or for numbers a condition such as '>= 3'."
+        raise Code.BAD_SETTING(f"The label {typed!r} is not in column {column.name!r}. {fix}")
     compare, opposite = _TESTS[condition[1]], _OPPOSITES[condition[1]]
     numbers = numbers_from(column, decimal=decimal)
     # A label that starts with "=" would be a formula in a spreadsheet.
@@ -85,10 +73,10 @@ def labels_from(
 def is_condition(positive: str | None) -> bool:
     """Tell whether a positive label, as typed, compares with a number: ">= 3", but not ">50K"."""
     condition = _CONDITION.fullmatch(tidy(positive or ""))
-    return condition is not None and not math.isnan(_number(condition[2]))
+    return condition is not None and not math.isnan(to_number(condition[2]))
 
 
-def respelled(column: pd.Series[Any], *, like: pd.Series[Any]) -> pd.Series[Any]:
+def respelled(column: Series, *, like: Series) -> Series:
     """Spell text labels as another column does, with a warning if any was spelled differently.
 
     Neither column may spell one label in two ways, so no two labels become one.
@@ -110,7 +98,7 @@ def respelled(column: pd.Series[Any], *, like: pd.Series[Any]) -> pd.Series[Any]
     return column.map(lambda label: changes.get(label, label)) if changes else column
 
 
-def join_labels(first: pd.Series[Any], second: pd.Series[Any]) -> pd.Series[Any]:
+def join_labels(first: Series, second: Series) -> Series:
     """Join the labels or groups of two files, spelled as in the first."""
     parts = first, respelled(second, like=first)
     if all(map(pd.api.types.is_numeric_dtype, parts)):
@@ -119,12 +107,11 @@ def join_labels(first: pd.Series[Any], second: pd.Series[Any]) -> pd.Series[Any]
     try:
         return pd.Series(as_written(TextColumn.printed(both)), name=first.name)
     except BadValue as bad:
-        raise Code.AMBIGUOUS(
-            f"In column {first.name!r} of the two files, {bad.value!r} {bad.problem}"
-        ) from None
+        where = f"In column {first.name!r} of the two files"
+        raise Code.AMBIGUOUS(f"{where}, {bad.value!r} {bad.problem}") from None
 
 
-def numbers_from(column: pd.Series[Any], *, decimal: str | None = None) -> pd.Series[Any]:
+def numbers_from(column: Series, *, decimal: str | None = None) -> Series:
     """Return as floats a column that was read as written, such as a regression's target."""
     if pd.api.types.is_numeric_dtype(column):
         return column if column.dtype.kind == "f" and not FORMAT_1.get() else column.astype(float)
@@ -135,11 +122,6 @@ def numbers_from(column: pd.Series[Any], *, decimal: str | None = None) -> pd.Se
             raise BadValue(cells.values[unread.argmax()], "is not one. Correct or remove it.")
         find_unit(cells.values)
     except BadValue as bad:
-        raise Code.BAD_VALUE(
-            f"Column {column.name!r} must hold numbers, but {bad.value!r} {bad.problem}"
-        ) from None
+        rule = f"Column {column.name!r} must hold numbers"
+        raise Code.BAD_VALUE(f"{rule}, but {bad.value!r} {bad.problem}") from None
     return pd.Series(cells.spread(numbers).array, column.index, name=column.name)
-
-
-def _number(text: str) -> float:
-    return to_number(text, ".")

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import Notation, fitting_marks
-from fairbound.data.values.text import fold, tidy
+from fairbound.data.values.text import Names, fold, tidy
 from fairbound.words import listing
 
 HEAD_LINES = 200  # The header is looked for among this many lines.
@@ -28,6 +28,16 @@ class Row(NamedTuple):
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    @property
+    def numeric(self) -> bool:
+        return any(map(fitting_marks, self.cells))
+
+    def found(self, wanted: set[str]) -> int:
+        return len(wanted.intersection(map(fold, self.cells))) if wanted else 0
+
+    def is_total(self, width: int) -> bool:
+        return fold(next(filter(None, self.cells))).rstrip(":") in _TOTALS and self.filled < width
+
 
 def records(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """Yield the records that hold anything."""
@@ -41,7 +51,7 @@ def records(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def find_layout(
-    head: list[str], dialect: Dialect, names: Collection[str], columns: Sequence[str] | None
+    head: list[str], dialect: Dialect, names: Names, columns: Names | None
 ) -> tuple[str, list[str], int, Notation]:
     """From a file's `head`: its separator, its header, the header's last line, and its notation.
 
@@ -57,7 +67,7 @@ def find_layout(
         found, even = _evidence(spaced, wanted)
         # The values of a lone column may hold spaces too, but then its name is no better found.
         width = _usual_width(spaced)[0]
-        tabular = width > 2 and len(spaced[0].cells) >= width - 1 and _has_number(spaced[-1])
+        tabular = width > 2 and len(spaced[0].cells) >= width - 1 and spaced[-1].numeric
         if even >= len(spaced) - 3 > 0 and (found > _evidence(rows, wanted)[0] or tabular):
             separator, rows = " ", spaced
     if not rows:
@@ -65,7 +75,7 @@ def find_layout(
     if dialect.header_line:
         if not (header := next((row for row in rows if row.first == dialect.header_line), None)):
             raise ValueError(f"no row near the top starts on `header_line`, {dialect.header_line}.")
-    elif columns and max(_found(row, wanted) for row in rows) <= len(columns) / 2:
+    elif columns and max(row.found(wanted) for row in rows) <= len(columns) / 2:
         header = _stand_in(rows, columns)
     else:
         header = _header_row(rows, wanted)
@@ -80,10 +90,6 @@ def find_layout(
     return separator, cells, header.last, _notation(body, separator, dialect)
 
 
-def is_total(row: Row, width: int) -> bool:
-    return fold(next(filter(None, row.cells))).rstrip(":") in _TOTALS and row.filled < width
-
-
 def find_notes(tail: list[Row], width: int) -> Row | None:
     """The first of some last rows that are notes: words that are plainly no row of the table."""
     first = None
@@ -91,16 +97,12 @@ def find_notes(tail: list[Row], width: int) -> Row | None:
         start = row.cells[0]
         worded = re.search(r"[^\W\d]{2}", start) and re.search("[ :]", start) and '"' not in start
         short = len(row.cells) < width if width > 2 else len(row.cells) == 1 < width
-        if not worded or is_total(row, width) or not (short or row.filled == 1 < width):
+        if not worded or row.is_total(width) or not (short or row.filled == 1 < width):
             break
         labelled = _NOTE.match(start) or (len(row.cells) == 1 and ":" in start)
         if labelled or row.first > before.last + 1:
             first = row
     return first
-
-
-def _found(row: Row, wanted: set[str]) -> int:
-    return len(wanted.intersection(map(fold, row.cells))) if wanted else 0
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:
@@ -110,7 +112,7 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 
 def _evidence(rows: list[Row], wanted: set[str]) -> tuple[int, int]:
-    return max((_found(row, wanted) for row in rows), default=0), _usual_width(rows)[1]
+    return max((row.found(wanted) for row in rows), default=0), _usual_width(rows)[1]
 
 
 def _header_row(rows: list[Row], wanted: set[str]) -> Row:
@@ -119,34 +121,27 @@ def _header_row(rows: list[Row], wanted: set[str]) -> Row:
     fullest = max(row.filled for row in rows if len(row.cells) == width)
     # The corner above a column of row numbers is often empty.
     full = next(row for row in rows if row.filled + (not row.cells[0]) >= 0.75 * fullest)
-    named = max([full, *rows], key=lambda row: _found(row, wanted))
-    found = _found(named, wanted)
+    named = max([full, *rows], key=lambda row: row.found(wanted))
+    found = named.found(wanted)
     # One name that many rows hold is a value, and taking it for the header would drop rows.
-    singled_out = found > 1 or sum(_found(row, wanted) for row in rows) == 1
-    if named.first < full.first and (named.filled > 1 or _has_number(full)):
+    singled_out = found > 1 or sum(row.found(wanted) for row in rows) == 1
+    if named.first < full.first and (named.filled > 1 or full.numeric):
         return named
-    if singled_out and (named is full or (named.first > full.first and not _has_number(named))):
+    if singled_out and (named is full or (named.first > full.first and not named.numeric)):
         return named
-    if _has_number(full):
-        raise ValueError(
-            f"line {full.first} looks like data, not column names: {listing(full.cells, most=6)}. "
-            "Add a header, give Toolkit `metadata`, or set `header_line`."
-        )
+    if full.numeric:
+        problem = f"looks like data, not column names: {listing(full.cells, most=6)}"
+        fix = "Add a header, give Toolkit `metadata`, or set `header_line`."
+        raise ValueError(f"line {full.first} {problem}. {fix}")
     return full
 
 
-def _has_number(row: Row) -> bool:
-    return any(map(fitting_marks, row.cells))
-
-
-def _stand_in(rows: list[Row], columns: Sequence[str]) -> Row:
+def _stand_in(rows: list[Row], columns: Names) -> Row:
     """Return `columns` as a header just above the first row that is not a title."""
-    row = next((row for row in rows if row.filled > 1 or _has_number(row)), rows[0])
+    row = next((row for row in rows if row.filled > 1 or row.numeric), rows[0])
     if len(row.cells) < len(columns) or any(row.cells[len(columns) :]):
-        raise ValueError(
-            f"line {row.first} has {len(row.cells)} cells, but the metadata names "
-            f"{len(columns)} columns. Give the metadata of this file, or add a header."
-        )
+        problem = f"has {len(row.cells)} cells, but the metadata names {len(columns)} columns"
+        raise ValueError(f"line {row.first} {problem}. Give this file's metadata, or add a header.")
     return Row(row.first - 1, row.first - 1, list(columns))
 
 

@@ -5,7 +5,7 @@ import csv
 import gzip
 import io
 import zlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -19,15 +19,13 @@ from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.sources import Source
 from fairbound.data.tables.workbooks import WORKBOOKS, sheet_as_csv
 from fairbound.data.values.dialect import Dialect
-from fairbound.data.values.text import MissingColumn, StrPath
+from fairbound.data.values.text import MissingColumn, Names, StrPath
 from fairbound.errors import Code
 
 
 def _r(file: Path, encoding: str) -> Any:
-    rdata = import_module("rdata")
-    stored = (
-        [rdata.read_rds(file)] if file.suffix.lower() == ".rds" else rdata.read_rda(file).values()
-    )
+    rdata, alone = import_module("rdata"), file.suffix.lower() == ".rds"
+    stored = [rdata.read_rds(file)] if alone else rdata.read_rda(file).values()
     [frame] = (part for part in stored if isinstance(part, pd.DataFrame))
     return frame
 
@@ -50,22 +48,16 @@ _READERS: dict[str, tuple[str, Callable[[Path, str], Any]]] = {
     ".arff": ("Weka", _weka),
     ".feather": ("Feather", lambda file, _: pd.read_feather(file)),
 }
-_NOT_READ = {
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON"),
-    **dict.fromkeys((".zip", ".7z", ".bz2", ".xz", ".zst", ".tar"), "an archive"),
-    **dict.fromkeys((".db", ".sqlite", ".duckdb", ".mdb", ".accdb"), "a database"),
-    **dict.fromkeys((".pkl", ".pickle"), "a Python pickle"),
-    ".mat": "MATLAB",
-    ".h5": "HDF5",
-    ".pdf": "PDF",
-    ".xml": "XML",
-    ".numbers": "Numbers",
-}
+_NOT_READ = {".mat": "MATLAB", ".h5": "HDF5", ".pdf": "PDF", ".xml": "XML", ".numbers": "Numbers"}
+_NOT_READ |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "JSON")
+_NOT_READ |= dict.fromkeys((".zip", ".7z", ".bz2", ".xz", ".zst", ".tar"), "an archive")
+_NOT_READ |= dict.fromkeys((".db", ".sqlite", ".duckdb", ".mdb", ".accdb"), "a database")
+_NOT_READ |= dict.fromkeys((".pkl", ".pickle"), "a Python pickle")
 
 
 @contextmanager
 def open_table(
-    path: StrPath, dialect: Dialect, names: Collection[str], metadata: StrPath | Metadata | None
+    path: StrPath, dialect: Dialect, names: Names, metadata: StrPath | Metadata | None
 ) -> Iterator[Source]:
     """Open a local file. Whatever is wrong with it becomes a ValueError that names it."""
     toolkit = metadata and (metadata if isinstance(metadata, Metadata) else read_metadata(metadata))

@@ -1,20 +1,20 @@
 """Reading a table's rows, or counting them."""
 
 import warnings
-from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
+from fairbound.core.types import Array
+from fairbound.data.frames import Series
 from fairbound.data.tables.metadata import Metadata
 from fairbound.data.tables.opening import open_table
 from fairbound.data.tables.sources import Source
 from fairbound.data.values.columns import Field, as_serials, each_column
 from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.numbers import BadValue
-from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath, finder
+from fairbound.data.values.text import FORMAT_1, MissingColumn, Names, StrPath, finder
 from fairbound.words import listing
 
 
@@ -22,17 +22,18 @@ def read_table(
     path: StrPath,
     *,
     metadata: StrPath | Metadata | None = None,
-    names: Collection[str] = (),
-    verbatim: Collection[str] = (),
-    text: Collection[str] = (),
-    only: Collection[str] | None = None,
-    drop: Collection[str] = (),
+    names: Names = (),
+    verbatim: Names = (),
+    text: Names = (),
+    only: Names | None = None,
+    drop: Names = (),
     dialect: Dialect = PLAIN,
 ) -> pd.DataFrame:
     """Read a table from text, Parquet, a workbook or the file of a statistical tool.
 
-    Every column that an argument names must exist. A header that differs from such a name only
-    by letter case or spaces takes that name.
+    Columns come in the file's order, as numbers or text; dates are day numbers, as in a
+    spreadsheet. One that an argument names must exist, and takes that name if its header differs
+    only by letter case or spaces. A damaged or ambiguous file is refused.
 
     Parameters
     ----------
@@ -47,23 +48,10 @@ def read_table(
         numbers only if those print back the same. Only empty cells are missing.
     text : collection of str
         Columns of categories, kept as text even if they look like numbers.
-    only : collection of str, optional
-        Read just these columns and those in `names`, `verbatim` and `text`.
-    drop : collection of str
-        Columns to leave unread.
+    only, drop : collection of str, optional
+        Read just these columns and those in `names`, `verbatim` and `text`; or leave these unread.
     dialect : Dialect
         Settles what the file leaves open.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each row of data, with columns in the file's order. Other columns are numbers
-        or text, and dates become day numbers, as in a spreadsheet.
-
-    Raises
-    ------
-    ValueError
-        If the file is damaged or ambiguous.
 
     Examples
     --------
@@ -80,16 +68,16 @@ def read_table(
 def read_cases(
     path: StrPath,
     *,
-    labels: Collection[str] = (),
-    amounts: Collection[str] = (),
-    unused: Collection[str] = (),
-    complete: Collection[str] = (),
-    names: Collection[str] = (),
-    verbatim: Collection[str] = (),
-    text: Collection[str] = (),
+    labels: Names = (),
+    amounts: Names = (),
+    unused: Names = (),
+    complete: Names = (),
+    names: Names = (),
+    verbatim: Names = (),
+    text: Names = (),
     fields: dict[str, Field] | None = None,
-    only: Collection[str] | None = None,
-    drop: Collection[str] = (),
+    only: Names | None = None,
+    drop: Names = (),
     metadata: StrPath | Metadata | None = None,
     dialect: Dialect = PLAIN,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -108,7 +96,7 @@ def read_cases(
         categories = _places(source, dialect.categories).values()
         _load(source, places)
 
-        def read(name: str) -> tuple["pd.Series[Any]", Any]:
+        def read(name: str) -> tuple[Series, Any]:
             if name in verbatim:
                 return source.verbatim(places[name]), None
             i, text = places[name], Field("category")
@@ -145,13 +133,13 @@ def read_cases(
 
 def count_rows(
     path: StrPath,
-    columns: Collection[str],
+    columns: Names,
     *,
-    amounts: Collection[str] = (),
-    complete: Collection[str] = (),
+    amounts: Names = (),
+    complete: Names = (),
     metadata: StrPath | Metadata | None = None,
     dialect: Dialect = PLAIN,
-) -> tuple[pd.DataFrame, NDArray[np.int64]]:
+) -> tuple[pd.DataFrame, Array]:
     """Each combination of some columns, sorted, and its count. The rows are never loaded.
 
     Columns are read as written, but for `amounts`. A `complete` one may have no missing value.
@@ -159,7 +147,7 @@ def count_rows(
     with open_table(path, dialect, columns, metadata) as source:
         counts = _load(source, places := _places(source, columns), counted=True)
 
-        def read(name: str) -> "pd.Series[Any]":
+        def read(name: str) -> Series:
             i = places[name]
             column = as_serials(source.feature(i)[0]) if name in amounts else source.verbatim(i)
             return (source.filled(i, column) if name in complete else column).rename(name)
@@ -179,7 +167,7 @@ def _load(source: Source, places: dict[str, int], *, counted: bool = False) -> A
 
 
 def _places(
-    source: Source, needed: Iterable[str], *, others: bool = False, drop: Iterable[str] = ()
+    source: Source, needed: Names, others: bool = False, drop: Names = ()
 ) -> dict[str, int]:
     """Map the name of each column to read to its place in the file, in the file's order."""
     titles = [name or f"column {i}" for i, name in enumerate(source.header, start=1)]

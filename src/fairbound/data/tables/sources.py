@@ -4,12 +4,12 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array
+from fairbound.data.frames import Series
 from fairbound.data.values import columns
 from fairbound.data.values.columns import MISSING, Field, TextColumn, unmarked
 from fairbound.data.values.dialect import Dialect
@@ -41,7 +41,7 @@ class Source(ABC):
     def locate(self, i: int, value: str) -> str:
         """Say where a value first stands."""
 
-    def stored(self, i: int) -> "pd.Series[Any] | None":
+    def stored(self, i: int) -> "Series | None":
         """A column that the file stores as numbers."""
         return None
 
@@ -49,13 +49,13 @@ class Source(ABC):
         self.load(places, counted=True)
         return all(np.array_equal(self.text(i), self.text(places[0])) for i in places)
 
-    def verbatim(self, i: int) -> "pd.Series[Any]":
+    def verbatim(self, i: int) -> Series:
         """Labels or groups."""
         if (numbers := self.stored(i)) is None:
             return columns.as_written(TextColumn.of(self.text(i)).without(self._markers))
         return unmarked(numbers, self.dialect.missing)
 
-    def feature(self, i: int, field: Field | None = None) -> tuple["pd.Series[Any]", Field]:
+    def feature(self, i: int, field: Field | None = None) -> tuple[Series, Field]:
         """Numbers, dates or categories: as the `field` says, or else as the values show."""
         if field is None or field.kind == "other":
             field = Field("category") if i in self.declared else None
@@ -73,29 +73,24 @@ class Source(ABC):
         cells = TextColumn.of(text).without(self._markers)
         return columns.read_as(field, cells, self.notation, self.dialect)
 
-    def filled(self, i: int, column: "pd.Series[Any]") -> "pd.Series[Any]":
+    def filled(self, i: int, column: Series) -> Series:
         """Refuse a missing value in `column`, which came from place `i`."""
         if column.hasnans:
             fix = "is a missing value, and every row needs one here. Fill in or remove such rows."
             raise BadValue(tidy(self.text(i)[column.isna().argmax()]), fix)
         return column
 
-    def _plain(self, cells: list[str]) -> tuple["pd.Series[Any]", Field] | None:
+    def _plain(self, cells: list[str]) -> tuple[Series, Field] | None:
         """Numbers as programs write them, which Python reads many times faster than others."""
         notation, text, missing = self.notation, "\n".join(cells), MISSING | self._markers
         doubted = "." in text and (notation.usual == "," or not notation.trust_points)
-        if doubted and not ("." in notation.marks and _DECIMAL_POINT.search(text)):
+        unproven = doubted and not ("." in notation.marks and _DECIMAL_POINT.search(text))
+        if unproven or "_" in text or not text.isascii():
             return None
-        if "_" in text or not text.isascii() or (numbers := _floats(cells, missing)) is None:
-            return None
-        mark = "." if doubted and not notation.trust_points else None
-        return pd.Series(numbers, copy=False), Field("number", decimal=mark)
-
-
-def _floats(cells: list[str], missing: Collection[str]) -> Array | None:
-    gapped = (np.nan if cell.strip().lower() in missing else cell for cell in cells)
-    for tried in (cells, gapped):  # Looking for gaps costs more than reading does.
-        with suppress(ValueError):
-            numbers = np.fromiter(map(float, tried), float, len(cells))
-            return None if np.isinf(numbers).any() else numbers
-    return None
+        field = Field("number", decimal="." if doubted and not notation.trust_points else None)
+        gapped = (np.nan if cell.strip().lower() in missing else cell for cell in cells)
+        for tried in (cells, gapped):  # Looking for gaps costs more than reading does.
+            with suppress(ValueError):
+                numbers = np.fromiter(map(float, tried), float, len(cells))
+                return None if np.isinf(numbers).any() else (pd.Series(numbers, copy=False), field)
+        return None

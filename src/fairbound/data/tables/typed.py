@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.types import Array
+from fairbound.data.frames import Series
 from fairbound.data.tables.sources import Source
 from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import Notation
@@ -20,18 +21,14 @@ from fairbound.data.values.text import FORMAT_1, tidy
 
 _NUMBER_TYPE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|DOUBLE|DECIMAL.*\)")
 _FEW_ROWS = 3000  # Up to here, a query for each column would cost more than its cells do.
-# Nothing is downloaded, and no rows spill to disk.
-_CONFIG: dict[str, Any] = {
-    "autoinstall_known_extensions": False,
-    "autoload_known_extensions": False,
-    "temp_directory": "",
-}
+_OFFLINE: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 
 
 @contextmanager
 def open_typed(table: Path | pd.DataFrame, dialect: Dialect) -> Iterator[Source]:
     try:
-        with duckdb.connect(config=_CONFIG) as database:
+        # Nothing is downloaded, and no rows spill to disk.
+        with duckdb.connect(config=_OFFLINE | {"temp_directory": ""}) as database:
             database.execute("SET enable_progress_bar = false")
             yield _TypedSource(database, table, dialect)
     except (RuntimeError, duckdb.Error) as error:
@@ -52,24 +49,23 @@ class _TypedSource(Source):
         else:
             file = database.from_df(table)
         file.create_view("file")
-        self._types = [*map(str, file.types)]
+        self._types, names = [*map(str, file.types)], file.columns
         self._file = f"file AS named({', '.join(f'c{i}' for i in range(len(self._types)))})"
+        self._numeric = {i for i, kind in enumerate(self._types) if _NUMBER_TYPE.fullmatch(kind)}
         self.declared = {
             i
-            for i, (name, kind) in enumerate(zip(file.columns, self._types, strict=True))
-            if kind.startswith("ENUM") or (kind == "VARCHAR" and name in saved)
+            for i, kind in enumerate(self._types)
+            if kind.startswith("ENUM") or (kind == "VARCHAR" and names[i] in saved)
         }
-        header = ["" if name.startswith("__index_level_") else tidy(name) for name in file.columns]
+        header = ["" if name.startswith("__index_level_") else tidy(name) for name in names]
         super().__init__(header, Notation.of(dialect.decimal), dialect)
 
     def load(self, places: Sequence[int], *, counted: bool = False) -> Array:
         keys = ", ".join(f"c{i}" for i in places)
-        count = (
-            f"count(*) n FROM {self._file} GROUP BY ALL" if counted else f"1 n FROM {self._file}"
-        )
-        self._database.execute(f"CREATE OR REPLACE TABLE cells AS SELECT {keys}, {count}")
+        rest = f"count(*) n FROM {self._file} GROUP BY ALL" if counted else f"1 n FROM {self._file}"
+        self._database.execute(f"CREATE OR REPLACE TABLE cells AS SELECT {keys}, {rest}")
         counts = self._select("n").fetchnumpy()["n"]
-        usual = [f"c{i}" if self._is_number(i) else self._as_text(i) for i in places]
+        usual = [f"c{i}" if i in self._numeric else self._as_text(i) for i in places]
         fetched = self._select(*usual).fetchnumpy() if len(counts) <= _FEW_ROWS else {}
         self._fetched = {name: c for name, c in fetched.items() if not np.ma.is_masked(c)}
         return np.asarray(counts)
@@ -79,10 +75,10 @@ class _TypedSource(Source):
         fetched = self._fetched if ready else self._select(self._as_text(i)).fetchnumpy()
         return np.asarray(fetched[f"t{i}"])
 
-    def stored(self, i: int) -> "pd.Series[Any] | None":
+    def stored(self, i: int) -> "Series | None":
         if f"c{i}" in self._fetched:
             return pd.Series(np.asarray(self._fetched[f"c{i}"]))
-        return self._select(f"c{i}").df()[f"c{i}"] if self._is_number(i) else None
+        return self._select(f"c{i}").df()[f"c{i}"] if i in self._numeric else None
 
     def locate(self, i: int, value: str) -> str:
         numbered = f"SELECT row_number() OVER () n, {self._as_text(i)} FROM {self._file}"
@@ -92,9 +88,6 @@ class _TypedSource(Source):
 
     def _select(self, *expressions: str) -> Any:
         return self._database.sql(f"SELECT {', '.join(expressions)} FROM cells")
-
-    def _is_number(self, i: int) -> bool:
-        return _NUMBER_TYPE.fullmatch(self._types[i]) is not None
 
     def _as_text(self, i: int) -> str:
         truth = f"CASE c{i} WHEN true THEN 'True' WHEN false THEN 'False' END"

@@ -5,7 +5,6 @@ import datetime
 import io
 import re
 import warnings
-from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from zipfile import BadZipFile, ZipFile
 
 from fairbound.data.tables.layout import HEAD_LINES
 from fairbound.data.values.dialect import Dialect
-from fairbound.data.values.text import FORMAT_1, finder, fold
+from fairbound.data.values.text import FORMAT_1, Names, finder, fold
 from fairbound.words import listing
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
@@ -21,7 +20,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?!<v>[^<])')
 
 
-def sheet_as_csv(file: Path, dialect: Dialect, names: Collection[str]) -> str:
+def sheet_as_csv(file: Path, dialect: Dialect, names: Names) -> str:
     """The workbook's table as text, so that one reader serves both."""
     from python_calamine import CalamineError, CalamineWorkbook
 
@@ -61,10 +60,8 @@ def _choose_sheet(book: Any, chosen: str | None, wanted: set[str]) -> Any:
 def _check_computed(file: Path, index: int) -> None:
     with suppress(BadZipFile, KeyError), ZipFile(file) as archive:
         if found := _UNCOMPUTED.search(archive.read(f"xl/worksheets/sheet{index + 1}.xml")):
-            raise ValueError(
-                f"cell {found[1].decode()} holds a formula whose value was never stored. Open the "
-                "workbook in a spreadsheet program, and save it again."
-            )
+            problem = f"cell {found[1].decode()} holds a formula whose value was never stored"
+            raise ValueError(f"{problem}. Open the workbook in a spreadsheet program, and save it.")
 
 
 def _unmerge(rows: list[list[Any]], ranges: Any) -> None:

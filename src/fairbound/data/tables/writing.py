@@ -20,9 +20,8 @@ from fairbound.errors import Code
 def atomic_path(path: StrPath) -> Iterator[Path]:
     """Give a temporary path that replaces `path` once the block ends without an error.
 
-    The temporary path has the same name, so writers that go by the suffix work. A file that is
-    replaced keeps its permissions, and a link keeps pointing at it. A device or pipe, such as
-    ``/dev/null``, is written directly.
+    It has the same name, so writers that go by the suffix work. A replaced file keeps its
+    permissions and the links to it. A device or pipe, such as ``/dev/null``, is written directly.
 
     Examples
     --------
@@ -57,9 +56,8 @@ def check_output(path: StrPath, inputs: Iterable[StrPath | None]) -> None:
     for other in filter(None, inputs):
         linked = target.exists() and Path(other).exists() and target.samefile(other)
         if linked or target == Path(other).resolve():
-            raise Code.BAD_OUTPUT(
-                f"The output {shown} would overwrite {str(other)!r}. Choose another name."
-            )
+            fix = "Choose another name."
+            raise Code.BAD_OUTPUT(f"The output {shown} would overwrite {str(other)!r}. {fix}")
     if target.is_dir():
         raise Code.BAD_OUTPUT(f"The output {shown} is a folder. Give the name of a file.")
     if not target.parent.is_dir():

@@ -1,11 +1,9 @@
 """From the text of a column's cells to labels, numbers or categories."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,10 +11,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fairbound.core.types import Array
-from fairbound.data.frames import factorize
+from fairbound.data.frames import Series, factorize
 from fairbound.data.values import numbers as parsing
 from fairbound.data.values.dialect import Dialect
-from fairbound.data.values.numbers import BadValue, Notation, fitting_marks, is_date
+from fairbound.data.values.numbers import BadValue, Notation, fitting_marks, is_date, to_dates
 from fairbound.data.values.text import FORMAT_1, FORMULA, fold, tidy
 from fairbound.errors import Code
 
@@ -29,10 +27,8 @@ NO_NUMBER = frozenset({"none", "missing", ".", "-", "--", "\u2013", "\u2014"})
 
 _WITH_UNIT = re.compile(r"(\D{0,4}?) ?[+-]?\d[\d.,]* ?(\D{0,12})")
 _DECIMAL = re.compile(r"-?\d+\.\d+")
-_FEW_CATEGORIES = 20
-_MOST_BANDS = 100
+_FEW_CATEGORIES, _MOST_BANDS = 20, 100
 _MOST_LOCATED = 20
-_SAMPLE = 2000
 _TRUTH = {"true": 1.0, "false": 0.0}
 _SERIALS = (10_000, 80_000)  # A spreadsheet's numbers for the years 1927 to 2119.
 _Values = tuple[bool | int | float | str, ...]
@@ -54,15 +50,14 @@ class Field(Struct, frozen=True, omit_defaults=True):
     sizes: tuple[float, ...] = ()  # The least, low, middle and greatest size of its numbers but 0.
 
 
-@dataclass(frozen=True)
-class TextColumn:
+class TextColumn(NamedTuple):
     """A column as its distinct values, so that each is looked at once."""
 
     values: list[str]
     codes: Array  # For each row its place in `values`, or -1 if it is missing.
 
     @classmethod
-    def of(cls, column: Array) -> TextColumn:
+    def of(cls, column: Array) -> "TextColumn":
         codes, values = pd.factorize(column)
         tidied = [tidy(value) for value in values]
         if "'" in "".join(tidied) and not FORMAT_1.get():  # Undo what keeps formulas from running.
@@ -73,13 +68,13 @@ class TextColumn:
         return cls(values.tolist(), merged[codes])
 
     @classmethod
-    def printed(cls, column: pd.Series[Any]) -> TextColumn:
+    def printed(cls, column: Series) -> "TextColumn":
         """A column of any type, with "" for a missing value."""
         codes, values = factorize(column)
         text = cls.of(np.array([*map(str, values.tolist()), ""], object))
         return cls(text.values, text.codes[codes])
 
-    def without(self, markers: Collection[str]) -> TextColumn:
+    def without(self, markers: Collection[str]) -> "TextColumn":
         """Make the values among `markers` missing, in any letter case."""
         if not markers:
             return self
@@ -87,7 +82,7 @@ class TextColumn:
         places = np.append(np.where(kept, kept.cumsum() - 1, -1), -1)
         return TextColumn([self.values[i] for i in np.flatnonzero(kept)], places[self.codes])
 
-    def spread(self, distinct: Any, dtype: Any = None) -> pd.Series[Any]:
+    def spread(self, distinct: Any, dtype: Any = None) -> Series:
         """Give each row the entry of `distinct` that stands for its value."""
         if isinstance(distinct, np.ndarray) and distinct.dtype == float:  # The same, but quicker.
             return pd.Series(np.append(distinct, np.nan)[self.codes], copy=False)
@@ -99,14 +94,13 @@ class TextColumn:
         return bool(chosen.mean() > 0.5 or chosen[self.codes[self.codes >= 0]].mean() >= 0.5)
 
 
-def as_written(cells: TextColumn) -> pd.Series[Any]:
+def as_written(cells: TextColumn) -> Series:
     """Return labels or groups: numbers if they print back as written, or else text."""
     cells = cells.without({""})
-    if _print_back(cells.values, int):
-        complete = (cells.codes >= 0).all()
-        return cells.spread([int(v) for v in cells.values], "int64" if complete else "Int64")
-    if _print_back(cells.values, float):
-        return cells.spread([float(v) for v in cells.values])
+    for kind, dtype in (int, "int64" if (cells.codes >= 0).all() else "Int64"), (float, None):
+        with suppress(ValueError):
+            if all(str(number := kind(v)) == v and abs(number) < 2**63 for v in cells.values):
+                return cells.spread([*map(kind, cells.values)], dtype)
     first: dict[str, str] = {}
     for value in cells.values:
         if (other := first.setdefault(spelling(value), value)) != value:
@@ -124,14 +118,18 @@ def _infer(cells: TextColumn, notation: Notation) -> Field:
     if all(value.lower() in _TRUTH for value in filled.values):
         return Field("number")
     # A sample spares a million names or codes the full parse.
-    sample = filled.values[:: len(filled.values) // _SAMPLE + 1]
+    sample = filled.values[:: len(filled.values) // 2000 + 1]
     if any(map(fitting_marks, sample)):
         numeric = ~np.isnan(parsing.to_numbers(filled.values, notation)[0])
         if filled.dominated_by(numeric):
             return _numbers_or_bands(filled, numeric)
     if any(map(is_date, sample)) and filled.dominated_by(np.array([*map(is_date, filled.values)])):
         return Field("date")
-    _check_not_measured(sample)
+    units = {found and found.groups() for found in map(_WITH_UNIT.fullmatch, sample)}
+    unit = units.pop() if len(units) == 1 and len(sample) > _FEW_CATEGORIES else None
+    if unit and (unit[1] or f"{unit[0]} " in sample[0]):  # Each '72 kg' would become a category.
+        fix = "Remove the unit, or name the column in `categories`."
+        raise BadValue(sample[0], f"is a number with a unit, like the rest of its column. {fix}")
     return Field("category")
 
 
@@ -150,7 +148,7 @@ def _numbers_or_bands(cells: TextColumn, numeric: Array) -> Field:
 
 def read_as(
     given: Field | None, cells: TextColumn, notation: Notation, dialect: Dialect
-) -> tuple[pd.Series[Any], Field]:
+) -> tuple[Series, Field]:
     """The cells as values, and their field. One that is `given` was learnt from another table."""
     field, learnt = given or _infer(cells, notation), given is not None
     if field.kind in ("category", "other"):
@@ -160,9 +158,7 @@ def read_as(
     if field.kind == "date" and not any(map(fitting_marks, cells.values[:1])):
         if not cells.values:
             return cells.spread([], "datetime64[us]"), field
-        dates, date_format = parsing.to_dates(
-            cells.values, dialect.date_format, field.date_format, learnt
-        )
+        dates, date_format = to_dates(cells.values, dialect.date_format, field.date_format, learnt)
         return cells.spread(dates), replace(field, date_format=date_format)
 
     numbers, decimal = parsing.to_numbers(cells.values, notation, field.decimal)
@@ -203,16 +199,16 @@ def _check_same_unit(field: Field, unit: str, numbers: Array, values: list[str])
     raise BadValue(value, f"may be on another scale: the column {before}. Write it as it was.")
 
 
-def unmarked(numbers: pd.Series[Any], missing: Sequence[str]) -> pd.Series[Any]:
+def unmarked(numbers: Series, missing: Sequence[str]) -> Series:
     """Make the numbers that stand for a missing value, such as -999, missing."""
     if not missing:
         return numbers
     kind = numbers.dtype if numbers.dtype == np.float32 else float
-    marked = numbers.isin(np.array([parsing.to_number(marker, ".") for marker in missing], kind))
+    marked = numbers.isin(np.array([*map(parsing.to_number, missing)], kind))
     return numbers.mask(marked) if marked.any() else numbers
 
 
-def from_serials(numbers: pd.Series[Any]) -> pd.Series[Any]:
+def from_serials(numbers: Series) -> Series:
     """Dates, from the numbers that spreadsheets keep them as."""
     if len(odd := numbers[(numbers < _SERIALS[0]) | (numbers > _SERIALS[1])]):
         raise BadValue(f"{odd.iloc[0]:.15g}", "is not a date, and the column held dates before.")
@@ -220,7 +216,7 @@ def from_serials(numbers: pd.Series[Any]) -> pd.Series[Any]:
     return pd.Series(parsing.EPOCH + pd.to_timedelta(moments, unit="s"))
 
 
-def as_serials(column: pd.Series[Any]) -> pd.Series[Any]:
+def as_serials(column: Series) -> Series:
     """A column of dates as a spreadsheet's numbers. Any other stays as it is."""
     if column.dtype.kind != "M":
         return column
@@ -228,34 +224,17 @@ def as_serials(column: pd.Series[Any]) -> pd.Series[Any]:
     return narrow(pd.Series(days, column.index, name=column.name))
 
 
-def narrow(numbers: pd.Series[Any]) -> pd.Series[Any]:
+def narrow(numbers: Series) -> Series:
     """Return integers where the numbers are all whole."""
     values = numbers.to_numpy()
     whole = ((values == values.round()) & (np.abs(values) < 2**53)).all()
     return numbers.astype("int64") if whole else numbers
 
 
-def _print_back(values: Sequence[str], kind: type[int] | type[float]) -> bool:
-    try:
-        return all(str(number := kind(v)) == v and abs(number) < 2**63 for v in values)
-    except ValueError:
-        return False
-
-
 def spelling(value: str) -> str:
     """Return what the ways of typing one label or group have in common."""
     key = value.rstrip("0") if _DECIMAL.fullmatch(value) else fold(value).strip('"')
     return key.rstrip(".")
-
-
-def _check_not_measured(values: Sequence[str]) -> None:
-    """Refuse many amounts such as '72 kg', which would each become a category."""
-    if len(values) <= _FEW_CATEGORIES:
-        return
-    units = {found and found.groups() for found in map(_WITH_UNIT.fullmatch, values)}
-    if len(units) == 1 and (unit := units.pop()) and (unit[1] or f"{unit[0]} " in values[0]):
-        fix = "Remove the unit, or name the column in `categories`."
-        raise BadValue(values[0], f"is a number with a unit, like the rest of its column. {fix}")
 
 
 def each_column(names: Iterable[Any], read: Callable[[Any], Any], locate: Any = None) -> Any:

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -42,8 +43,7 @@ class BadValue(ValueError):
     problem: str
 
 
-@dataclass(frozen=True)
-class Notation:
+class Notation(NamedTuple):
     """What a file as a whole says about its decimal mark."""
 
     marks: str = ".,"  # Those that a column may use.
@@ -56,7 +56,7 @@ class Notation:
         return cls(marks=decimal or ".,", usual=decimal)
 
 
-def to_number(text: str, mark: str) -> float:
+def to_number(text: str, mark: str = ".") -> float:
     """Read a number that has this decimal mark, or return NaN."""
     scale = 1
     if not _DIGITS[mark].fullmatch(text):
@@ -84,11 +84,10 @@ def to_numbers(
     the mark to remember: None, if these are numbers as any program writes them.
     """
     text = "".join(values)
-    if "." in notation.marks and _PLAIN.fullmatch(text):
-        ordinary = notation.trust_points and "," not in (notation.usual, learnt)
+    ordinary = "." not in text or (notation.trust_points and "," not in (notation.usual, learnt))
+    if ordinary and "." in notation.marks and _PLAIN.fullmatch(text):
         with suppress(ValueError):
-            if ordinary or "." not in text:
-                return np.array(values, float), None
+            return np.array(values, float), None
     marks = notation.marks if "," in text or "." in text else "."
     readings = {mark: np.array([to_number(v, mark) for v in values], float) for mark in marks}
     failures = {mark: np.isnan(reading).sum() for mark, reading in readings.items()}
@@ -119,7 +118,6 @@ def find_unit(values: Sequence[str]) -> str:
 
 
 def is_date(text: str) -> bool:
-    """Tell whether `text` has the shape of a date."""
     return _DATE.fullmatch(text) is not None
 
 

@@ -1,7 +1,5 @@
 """What each column meant in training. Every table that a model reads is coded by it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +13,7 @@ import pandas as pd
 from msgspec.structs import replace
 
 from fairbound.core.types import Array
-from fairbound.data.frames import factorize, plain
+from fairbound.data.frames import Series, factorize, plain
 from fairbound.data.values import columns
 from fairbound.data.values.columns import FEWEST_ROWS, Field, TextColumn, read_as, spelling
 from fairbound.data.values.dialect import PLAIN, Dialect
@@ -45,7 +43,7 @@ class Schema:
     @classmethod
     def learn(
         cls, training: pd.DataFrame, fields: Sequence[Field], *, closed: bool, missing: Any = ()
-    ) -> Schema:
+    ) -> "Schema":
         """Add to each column's field what its training rows show."""
         bare = cls(_json(fields), closed, tuple(missing))
         learnt = [
@@ -61,10 +59,10 @@ class Schema:
         return msgspec.json.decode(self.stored, type=list[Field])
 
     @cached_property
-    def _categories(self) -> dict[int, _Categories]:
+    def _categories(self) -> dict[int, "_Categories"]:
         return {i: _Categories(f) for i, f in enumerate(self.fields) if f.kind == "category"}
 
-    def reordered(self, order: Sequence[int]) -> Schema:
+    def reordered(self, order: Sequence[int]) -> "Schema":
         return Schema(_json([self.fields[index] for index in order]), self.closed, self.missing)
 
     def code(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -78,16 +76,15 @@ class Schema:
         every = {n: coded[n].set_axis(X.index) if n in coded else X[n] for n in X if coded}
         return pd.DataFrame(every, X.index, copy=False) if coded else X
 
-    def _code(self, index: int, column: pd.Series[Any]) -> pd.Series[Any]:
+    def _code(self, index: int, column: Series) -> Series:
         field, kind = self.fields[index], column.dtype.kind
         if field.kind == "category":
             return self._categories[index].code(column, self.closed)
         if field.kind == "other" or (field.kind, kind) in (("date", "M"), ("number", "b")):
             return column
-        if kind in "iuf" and field.kind == "date":
-            return columns.from_serials(column)
         if kind in "iuf":
-            return columns.unmarked(column, self.missing)
+            dated = field.kind == "date"
+            return columns.from_serials(column) if dated else columns.unmarked(column, self.missing)
         if kind == "O" and _kind_of(column) == field.kind and not self.missing:
             return column
         cells = TextColumn.printed(column).without({marker.casefold() for marker in self.missing})
@@ -108,7 +105,7 @@ class Schema:
             raise Code.BAD_VALUE(" ".join([*found, "Write values as they were in training."]), "X")
         return coded
 
-    def unknown(self, X: pd.DataFrame) -> Iterator[tuple[Any, pd.Series[Any]]]:
+    def unknown(self, X: pd.DataFrame) -> Iterator[tuple[Any, Series]]:
         """Each column with values that count as missing because training had too few of them."""
         for index, categories in self._categories.items() if self.closed else ():
             column = X.iloc[:, index]
@@ -117,14 +114,12 @@ class Schema:
                 yield column.name, column[lost]
 
 
-def _check_groups(field: Field, column: pd.Series[Any]) -> None:
+def _check_groups(field: Field, column: Series) -> None:
     known = _Categories(replace(field, categories=field.groups))
     if new := [v for v in map(plain, column.dropna().unique()) if v != "" and known.find(v) < 0]:
-        raise Code.BAD_VALUE(
-            f"Column {column.name!r} has the group {listing(new, most=5)}, which the fit never saw "
-            f"and the certificate does not cover. It had {listing(field.groups)}.",
-            "X",
-        )
+        found = f"Column {column.name!r} has the group {listing(new, most=5)}"
+        problem = "which the fit never saw and the certificate does not cover"
+        raise Code.BAD_VALUE(f"{found}, {problem}. It had {listing(field.groups)}.", "X")
 
 
 class _Categories:
@@ -153,7 +148,7 @@ class _Categories:
         mine, theirs = (listing(some, most=3) for some in (values, self.field.categories))
         return f"has changed its kind: it holds {mine}, and held {theirs}"
 
-    def code(self, column: pd.Series[Any], closed: bool) -> pd.Series[Any]:
+    def code(self, column: Series, closed: bool) -> Series:
         if closed and column.dtype is self._dtype:
             return column
         codes, found = factorize(column)
@@ -169,7 +164,7 @@ class _Categories:
         return column.astype("category") if self.field.declared else column
 
 
-def describe(column: pd.Series[Any], *, parse: bool) -> Field:
+def describe(column: Series, *, parse: bool) -> Field:
     """The field of a frame's column. With `parse`, dates and amounts as text count as such."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         simple = parse or column.dtype.categories.inferred_type in ("string", "integer", "floating")
@@ -183,7 +178,7 @@ def describe(column: pd.Series[Any], *, parse: bool) -> Field:
     return Field("category")
 
 
-def _kind_of(column: pd.Series[Any]) -> Any:
+def _kind_of(column: Series) -> Any:
     kind = column.dtype.kind
     held = pd.api.types.infer_dtype(column) if kind == "O" else None
     if kind in "biuf" or held in _NUMBERS:
@@ -193,7 +188,7 @@ def _kind_of(column: pd.Series[Any]) -> Any:
     return "category" if held == "string" else "other"
 
 
-def _with_categories(field: Field, column: pd.Series[Any], merge: bool) -> Field:
+def _with_categories(field: Field, column: Series, merge: bool) -> Field:
     """Keep what enough rows hold. To `merge` spellings, keep the commonest of them alone."""
     codes, found = factorize(column)
     counts, ways = np.bincount(codes + 1, minlength=len(found) + 1)[1:], dict[Any, list[Any]]()
@@ -209,7 +204,7 @@ def _sizes(column: Any) -> Array:
     return np.sort(sizes[(sizes > 0) & (sizes < np.inf)])
 
 
-def _with_sizes(field: Field, column: pd.Series[Any]) -> Field:
+def _with_sizes(field: Field, column: Series) -> Field:
     """To one digit, with the ends rounded outwards, so that they are no one's own value."""
     if field.kind != "number" or len(sizes := _sizes(column)) < _FEWEST_SIZED:
         return field

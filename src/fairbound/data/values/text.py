@@ -4,7 +4,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 
 from fairbound.errors import InputError
@@ -14,6 +14,7 @@ FORMAT_1 = ContextVar("format_1", default=False)
 # What a spreadsheet would run as a formula. An apostrophe before it makes it text.
 FORMULA = re.compile(r"'*[=+\-@\t\r]")
 StrPath = str | os.PathLike[str]
+Names = Collection[str]
 
 
 class MissingColumn(InputError):

@@ -44,25 +44,19 @@ def make_forecast(
     if not plans or objective is None:
         message = "A forecast needs `constraints`, such as 'demographic_parity(sex) <= 0.1'."
         raise Code.MISSING_SETTING(message)
+    given = objective.text, len(mask), mask
     if not can_rehearse(training):
         note = f"The {training.rows.size:,} training rows are too few, or nearly all of one class."
-        return Forecast(0.0, objective.text, len(mask), mask, notes=(note,))
+        return Forecast(0.0, *given, notes=(note,))
 
     forecaster = _Forecaster(training, learn, size)
-    by_rows = search_rows(forecaster.now, lambda rows: forecaster.foresee(plans, rows))
-    return Forecast(
-        forecaster.now.chance,
-        objective.text,
-        len(mask),
-        mask,
-        objective=forecaster.now.objective,
-        plain_objective=finite(forecaster.rehearsal.plain),
-        constant_objective=finite(forecaster.rehearsal.constant),
-        rows_needed=next((s.rows for s in by_rows if s.chance >= LIKELY), None),
-        constraints=tuple(map(forecaster.vary_limit, plans[:_MOST_CURVES])),
-        by_rows=by_rows,
-        notes=tuple(_notes(training.one_each)),
-    )
+    now, rehearsal = forecaster.now, forecaster.rehearsal
+    by_rows = search_rows(now, lambda rows: forecaster.foresee(plans, rows))
+    objectives = now.objective, finite(rehearsal.plain), finite(rehearsal.constant)
+    needed = next((s.rows for s in by_rows if s.chance >= LIKELY), None)
+    limits = tuple(map(forecaster.vary_limit, plans[:_MOST_CURVES]))
+    notes = tuple(_notes(training))
+    return Forecast(now.chance, *given, *objectives, needed, limits, by_rows, notes)
 
 
 class _Forecaster:
@@ -75,7 +69,7 @@ class _Forecaster:
         self._some = training.one_each
         proposal = self.family.propose(goal := Goal.of(self.problem, size))
         self._sequential, self._tried = goal.strategy.sequential, None
-        self.now = self._scenario(self.problem.rows, goal, proposal, self.rehearsal.chance)
+        self.now = self._scenario(goal, proposal, self.rehearsal.chance)
         if proposal.pool and len(self.problem.plans) > _MOST_SEARCHED:
             self._tried = Tried(self.problem, goal, proposal.pool)
 
@@ -87,16 +81,15 @@ class _Forecaster:
                 sequence = self._tried.sequence([*plans], self.rehearsal.constant)
                 return self._outcome(rows, *sequence)
         goal = Goal.of(self.problem, round(self.size * growth), plans, growth)
-        return self._scenario(rows, goal, self.family.propose(goal))
+        return self._scenario(goal, self.family.propose(goal))
 
-    def _scenario(
-        self, rows: int, goal: Goal, proposal: Proposal, rehearsed: Any = None
-    ) -> Scenario:
+    def _scenario(self, goal: Goal, proposal: Proposal, rehearsed: Any = None) -> Scenario:
         _, objectives, z_scores = zip(*proposal.candidates, strict=True)
         chance = self._nearly_constant_chance(proposal, goal) if goal.growth == 1 else None
         if chance is None and rehearsed is not None:
             # A fold may have found a sure rule of a kind that all the rows together do not give.
             chance = min(rehearsed, float(ndtr(z_scores[0] + 1)))
+        rows = round(goal.growth * self.problem.rows)
         return self._outcome(rows, np.array(objectives), z_scores, chance, proposal.window)
 
     def _outcome(
@@ -121,19 +114,18 @@ class _Forecaster:
 
         Such a rule hangs on single rows, so the rehearsal's folds would not choose its like.
         """
-        if proposal.back.checks or self.problem.task.measures or not self.problem.task.classes:
+        problem = self.problem
+        if proposal.back.checks or problem.task.measures or not problem.task.classes:
             return None
-        if len(goal.predictor.checks) > _MOST_RETESTED or self.problem.spec.bound.ordered:
+        if len(goal.predictor.checks) > _MOST_RETESTED or problem.spec.bound.ordered:
             return None
         reader, [rule] = trim(proposal.reader, [proposal.candidates[0].rule])
         if (decisions := rule.decide(reader.read(self._some.X))).dtype.kind == "f":
             return None
         rows, apart = self._some.rows, decisions != np.bincount(decisions).argmax()
-        if max(apart[rows.find(found.widest)].sum() for found in self.problem.sets) > _HANDFUL:
+        if max(apart[rows.find(found.widest)].sum() for found in problem.sets) > _HANDFUL:
             return None
-        return resampled_chance(
-            self.problem, goal.predictor.plans, rows, rule, decisions, self.size
-        )
+        return resampled_chance(problem, goal.predictor.plans, rows, rule, decisions, self.size)
 
     def _realistic(self, objective: float) -> float | None:
         """Correct a predicted objective as the plain model's, by the share of its lead it keeps."""
@@ -167,12 +159,9 @@ class _Forecaster:
 
 
 def _notes(training: Sample) -> Iterator[str]:
-    problem, smallest = training.problem, training.smallest_set()
-    if smallest and (size := training.most_rows(smallest)) < _FEW_ROWS:
-        banding = f" {BANDING}" if len(problem.groups) > 2 else ""
-        yield (
-            f"These figures are rough: {set_words(smallest, problem.task.words)} has only "
-            f"{counted(size, 'training row')}.{banding}"
-        )
+    problem, smallest = training.problem, training.one_each.smallest_set()
+    if smallest and (size := training.one_each.most_rows(smallest)) < _FEW_ROWS:
+        few = f"{set_words(smallest, problem.task.words)} has only {counted(size, 'training row')}"
+        yield f"These figures are rough: {few}." + f" {BANDING}" * (len(problem.groups) > 2)
     if len(problem.plans) > _MOST_CURVES:
         yield f"Other limits were tried for the first {_MOST_CURVES} constraints only."

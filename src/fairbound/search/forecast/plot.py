@@ -36,19 +36,15 @@ def draw(constraints: list[Any], lines: dict[str, Any], measure: str, value: Any
         below.set(ylim=(-0.06, 1.06), yticks=(0, 0.5, 1), xlabel="Limit", ylabel="Chance to pass")
         below.yaxis.set_major_formatter(PercentFormatter(1))
         for axes in (above, below):
-            _mark_limits(axes, constraint)
+            axes.axvline(constraint.limit, color="black", linewidth=1, label="Your limit")
+            if constraint.tightest_limit is not None:
+                label = f"Tightest likely limit ({LIKELY:.0%})"
+                axes.axvline(constraint.tightest_limit, color=_ORANGE, linestyle="-.", label=label)
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.grid(axis="y", alpha=0.25)
         legend |= {line.get_label(): line for line in above.lines}
     figure.legend(handles=legend.values(), loc="outside lower center", ncols=3, frameon=False)
     return figure
-
-
-def _mark_limits(axes: Any, constraint: Any) -> None:
-    axes.axvline(constraint.limit, color="black", linewidth=1, label="Your limit")
-    if constraint.tightest_limit is not None:
-        label = f"Tightest likely limit ({LIKELY:.0%})"
-        axes.axvline(constraint.tightest_limit, color=_ORANGE, linestyle="-.", label=label)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", alpha=0.25)
 
 
 def draw_frontier(table: Any, objective: str, constraint: str, limit: float) -> Figure:

@@ -34,21 +34,12 @@ def can_rehearse(training: Sample) -> bool:
 class Rehearsal:
     """The pooled results of the folds.
 
-    Attributes
-    ----------
-    chance : float
-        The chance that the first candidate, and so the fit, passes.
-    optimism : float
-        By how many standard errors selection overrates that candidate.
-    plain, constant : float
-        The objective of the model with no constraint, and of the best constant that meets the
-        constraints; NaN if there is none.
-    error : float
-        The standard error of the first candidate's lead over that constant, on the safety rows.
-    window : float
-        The chance that two walks meet, which `chance` leaves out.
-    expected : (float, float)
-        The objective and the first constraint's value, for the rule that is likely to be returned.
+    `chance` is that the first candidate, and so the fit, passes; it leaves out the `window`, the
+    chance that two walks meet. Selection overrates that candidate by `optimism` standard errors.
+    `plain` is the objective with no constraint, and `constant` that of the best constant that meets
+    the constraints, or NaN. `error` is the standard error of the first candidate's lead over that
+    constant, on the safety rows. `expected` holds the objective and the first constraint's value
+    for the rule that is likely to be returned.
     """
 
     def __init__(self, training: Sample, learn: Callable[[Sample], Family], size: int) -> None:
@@ -83,30 +74,27 @@ def _deal(training: Sample) -> Iterator[Split[Sample]]:
 def _rehearse(fold: Split[Sample], family: Family, goal: Goal) -> tuple[SafetyTest, dict[str, Any]]:
     """The plain rule's test; and what the fold's own rows show of the first candidate."""
     proposal, problem = family.propose(goal), fold.table.problem
-    assert problem.objective is not None
+    objective = problem.objective
+    assert objective is not None
     first, held_out = proposal.candidates[0], HeldOut(fold, proposal.reader, problem.plans)
     evidence = held_out.evidence(first.rule)
     performance, error = measure_performance(held_out, evidence, proposal.plain)
     known: Any = {"objective": goal.predictor.objective, "output_range": first.rule.output_range}
-    predictor = MarginPredictor(
-        problem.plans, problem.task, problem.spec.bound, shares=problem.shares, **known
-    )
+    known["shares"] = problem.shares
+    predictor = MarginPredictor(problem.plans, problem.task, problem.spec.bound, **known)
     moments = observed_moments(evidence, predictor.terms, predictor.sides)
     # A set that this fold lacks could have any mean that the rule allows.
     middle = np.nan_to_num(predictor.limits / 2).sum(axis=1, keepdims=True)
     moments = moments._replace(mean=np.where(moments.share > 0, moments.mean, middle))
-    prediction = predictor.predict(
-        moments, rows=goal.safety_size, seen=fold.table.one_each.rows.size
-    )
+    seen = fold.table.one_each.rows.size
+    prediction = predictor.predict(moments, rows=goal.safety_size, seen=seen)
     back = np.array([check in proposal.back.checks for check in predictor.checks])[:, None]
     # The first candidate is not meant to pass the checks that walk back.
     passing = -prediction.margin - _SURE * np.maximum(prediction.error, 1e-9)
     prediction = prediction._replace(value=np.where(back, passing, prediction.value))
     error *= (fold.tested.size / goal.safety_size) ** 0.5
     likely = [first, *itertools.takewhile(lambda c: c.z_score >= 0, proposal.candidates)][-1]
-    expected = map(
-        held_out.evidence(likely.rule).value, (problem.objective, problem.constraints[0])
-    )
+    expected = map(held_out.evidence(likely.rule).value, (objective, problem.constraints[0]))
     figures = np.array([performance.plain, performance.constant, error, *expected], float)
     found = {"moments": moments, "prediction": prediction, "figures": figures}
     plain = SafetyTest(held_out.evidence(proposal.plain), problem.spec.bound)

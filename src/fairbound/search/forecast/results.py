@@ -1,7 +1,5 @@
 """A forecast: what a fit is likely to bring, and what would change that."""
 
-from __future__ import annotations
-
 import json
 import textwrap
 from dataclasses import asdict, dataclass, field, replace
@@ -71,11 +69,9 @@ class Forecast:
         The expected value of `minimize`, lower being better: for the certified model if there is
         one, for the same model with no constraint, and for the best constant prediction. For
         a policy, the last two are the greedy policy and the logging one.
-    rows : int
-        The rows of the table.
     rows_needed : int or None
-        The rows with which a pass is likely (90%); `rows` itself if it already is. None where more
-        rows will not help, or where there are too few to train on and so to tell.
+        The rows with which a pass is likely (90%); the table's own `rows` if it already is. None
+        where more will not help, or where there are too few to train on and so to tell.
     constraints : tuple of LimitForecast
         For each constraint, its `tightest_limit` and the `curve` of outcomes against its limit.
     by_rows : tuple of Scenario
@@ -108,11 +104,11 @@ class Forecast:
     notes: tuple[str, ...] = ()
     alternatives: Any = None
 
-    def comparing(self, alternatives: Any) -> Forecast:
+    def comparing(self, alternatives: Any) -> "Forecast":
         """This forecast with the table of an estimator's `alternatives`, to print or to report."""
         return replace(self, alternatives=alternatives)
 
-    def plot_alternatives(self) -> Figure:
+    def plot_alternatives(self) -> "Figure":
         """Draw each alternative's objective against the first constraint's value."""
         from fairbound.search.forecast.plot import draw_frontier
 
@@ -124,13 +120,12 @@ class Forecast:
         """The certified model's expected accuracy; None unless the objective is the error rate."""
         return None if self.objective is None or self.minimize != "ERR" else 1 - self.objective
 
-    def plot(self) -> Figure:
+    def plot(self) -> "Figure":
         """Draw accuracy, or the objective, and the chance to pass against each limit."""
         from fairbound.search.forecast.plot import draw
 
         if not (curves := [constraint for constraint in self.constraints if constraint.curve]):
-            message = f"This forecast has no limits to plot. {' '.join(self.notes)}"
-            raise Code.BAD_SHAPE(message)
+            raise Code.BAD_SHAPE(f"This forecast has no limits to plot. {' '.join(self.notes)}")
         return draw(curves, self._references, self._measure, self._value)
 
     @property
@@ -160,14 +155,10 @@ class Forecast:
         return f'{text},\n  "safety_rows": {positions}\n}}'
 
     def __repr__(self) -> str:
-        paragraphs = [
-            f"Forecast: the chance that a fit passes is {_percent(self.chance)}.",
-            _worth(self),
-            _rows(self) if self.by_rows else "",
-            *(_limit(self, constraint) for constraint in self.constraints),
-            *self.notes,
-            CAVEAT,
-        ]
+        sure = "over 99%" if self.chance > 0.99 else "under 1%"
+        chance = f"about {self.chance:.0%}" if 0.01 <= self.chance <= 0.99 else sure
+        paragraphs = [f"Forecast: the chance that a fit passes is {chance}.", self._worth()]
+        paragraphs += [self._sizes(), *map(self._limit, self.constraints), *self.notes, CAVEAT]
         texts = [textwrap.fill(printable(text), _WIDTH) for text in paragraphs if text]
         if self.alternatives is not None:
             lines = ["Objective  Disparity  Chance  Alternative"]
@@ -178,74 +169,63 @@ class Forecast:
             texts.insert(-1, "\n".join(lines))
         return "\n\n".join(texts)
 
+    def _kept(self, objective: float) -> float:
+        """The share that a model keeps of the plain one's lead over a constant."""
+        plain, constant = self.plain_objective, self.constant_objective
+        if plain is None or constant is None:
+            return 1.0
+        return (constant - objective) / max(abs(constant - plain), 1e-12)
 
-def _percent(chance: float) -> str:
-    return "over 99%" if chance > 0.99 else "under 1%" if chance < 0.01 else f"about {chance:.0%}"
-
-
-def _kept(forecast: Forecast, objective: float) -> float:
-    """The share that a model keeps of the plain one's lead over a constant."""
-    plain, constant = forecast.plain_objective, forecast.constant_objective
-    if plain is None or constant is None:
-        return 1.0
-    return (constant - objective) / max(abs(constant - plain), 1e-12)
-
-
-def _outcome(forecast: Forecast, objective: float) -> str:
-    text = f"{forecast._measure} about {forecast._value(objective):#.3g}"
-    if (kept := _kept(forecast, objective)) >= LITTLE_LEAD:
-        return text
-    return f"{text} ({'little' if kept > 0 else 'no'} better than {[*forecast._references][1]})"
-
-
-def _worth(forecast: Forecast) -> str:
-    (plain, free), (fallback, fixed) = forecast._references.items()
-    sentences: list[str] = []
-    if forecast.objective is not None:
-        sentences.append(f"If it passes, expect {_outcome(forecast, forecast.objective)}.")
-    if free is not None:
-        best = fallback.replace("a constant", "the best constant that meets the constraints")
-        other = "" if fixed is None else f", and {best} has {forecast._value(fixed):#.3g}"
-        other = other or ". No constant prediction meets the constraints" * (best != fallback)
-        value = f"{forecast._measure} {forecast._value(free):#.3g}"
-        sentences.append(f"{plain.capitalize()} has {value}{other}.")
-    return " ".join(sentences)
-
-
-def _rows(forecast: Forecast) -> str:
-    if (needed := forecast.rows_needed) is None:
-        return (
-            "Rows: more rows will not help, unless they train a better model. No rule on this one "
-            f"is likely to pass even with {forecast.by_rows[-1].rows:,}. Loosen a limit, or change "
-            "the model or its columns."
-        )
-    text = f"Rows: the {forecast.rows:,} at hand are enough for a likely pass ({LIKELY:.0%})."
-    if needed > forecast.rows:
-        has = f"the table has {forecast.rows:,}"
-        text = f"Rows: about {needed:,} would make a pass likely ({LIKELY:.0%}); {has}."
-    said: dict[str, int] = {}  # Each outcome, with the fewest rows that bring it.
-    for scenario in forecast.by_rows:
-        if scenario.objective is not None:
-            said.setdefault(_outcome(forecast, scenario.objective), scenario.rows)
-    return text + "".join(f" With {n:,}, expect {o}." for o, n in said.items() if n > forecast.rows)
-
-
-def _limit(forecast: Forecast, constraint: LimitForecast) -> str:
-    limits = [scenario.limit for scenario in constraint.curve]
-    if constraint.tightest_limit is None:
-        return f"{constraint.text}: no limit was found that is likely to certify on these rows."
-
-    def words(scenario: Scenario) -> str:
-        text = f"{constraint.operator} {scenario.limit:g}"
-        if scenario.objective is None:
+    def _outcome(self, objective: float) -> str:
+        text = f"{self._measure} about {self._value(objective):#.3g}"
+        if (kept := self._kept(objective)) >= LITTLE_LEAD:
             return text
-        return f"{text}, with {_outcome(forecast, scenario.objective)}"
+        return f"{text} ({'little' if kept > 0 else 'no'} better than {[*self._references][1]})"
 
-    likely = constraint.curve[limits.index(constraint.tightest_limit) :]
-    alone = ", without the other constraints," if constraint.alone else ""
-    text = f"{constraint.text}: the tightest limit likely to certify{alone} is {words(likely[0])}."
-    good = [s for s in likely if s.objective is not None and _kept(forecast, s.objective) >= 0.5]
-    if good and good[0] is not likely[0]:
-        lead = f"the model's lead over {[*forecast._references][1]}"
-        text += f" To keep most of {lead}, try {words(good[0])}."
-    return text
+    def _worth(self) -> str:
+        (plain, free), (fallback, fixed) = self._references.items()
+        passed = self.objective
+        text = "" if passed is None else f"If it passes, expect {self._outcome(passed)}. "
+        if free is not None:
+            best = fallback.replace("a constant", "the best constant that meets the constraints")
+            other = "" if fixed is None else f", and {best} has {self._value(fixed):#.3g}"
+            other = other or ". No constant prediction meets the constraints" * (best != fallback)
+            text += f"{plain.capitalize()} has {self._measure} {self._value(free):#.3g}{other}."
+        return text
+
+    def _sizes(self) -> str:
+        if not self.by_rows:
+            return ""
+        if (needed := self.rows_needed) is None:
+            return (
+                "Rows: more rows will not help, unless they train a better model. No rule on this "
+                f"one is likely to pass even with {self.by_rows[-1].rows:,}. Loosen a limit, or "
+                "change the model or its columns."
+            )
+        text = f"Rows: the {self.rows:,} at hand are enough for a likely pass ({LIKELY:.0%})."
+        if needed > self.rows:
+            has = f"the table has {self.rows:,}"
+            text = f"Rows: about {needed:,} would make a pass likely ({LIKELY:.0%}); {has}."
+        said: dict[str, int] = {}  # Each outcome, with the fewest rows that bring it.
+        for scenario in self.by_rows:
+            if scenario.objective is not None:
+                said.setdefault(self._outcome(scenario.objective), scenario.rows)
+        return text + "".join(f" With {n:,}, expect {o}." for o, n in said.items() if n > self.rows)
+
+    def _limit(self, constraint: LimitForecast) -> str:
+        if constraint.tightest_limit is None:
+            return f"{constraint.text}: no limit was found that is likely to certify on these rows."
+
+        def words(scenario: Scenario) -> str:
+            text, objective = f"{constraint.operator} {scenario.limit:g}", scenario.objective
+            return text if objective is None else f"{text}, with {self._outcome(objective)}"
+
+        limits = [scenario.limit for scenario in constraint.curve]
+        likely = constraint.curve[limits.index(constraint.tightest_limit) :]
+        alone = ", without the other constraints," if constraint.alone else ""
+        text = f"the tightest limit likely to certify{alone} is {words(likely[0])}."
+        good = [s for s in likely if s.objective is not None and self._kept(s.objective) >= 0.5]
+        if good and good[0] is not likely[0]:
+            lead = f"the model's lead over {[*self._references][1]}"
+            text += f" To keep most of {lead}, try {words(good[0])}."
+        return f"{constraint.text}: {text}"

@@ -7,7 +7,6 @@ from sklearn.base import is_regressor
 from sklearn.linear_model import LogisticRegression
 
 from fairbound.checks import check_choice
-from fairbound.core.types import Array
 from fairbound.core.walk import Reader
 from fairbound.errors import Code
 from fairbound.models.directions import declares_directions
@@ -41,20 +40,17 @@ def check_tunable(estimator: Any) -> None:
     if hasattr(final, "__sklearn_tags__") and is_regressor(final):
         raise Code.CONFLICTING_SETTINGS("`optimizer='kkt'` is for classification. Use 'auto'.")
     if declares_directions(estimator):
-        raise Code.CONFLICTING_SETTINGS(
-            "`optimizer='kkt'` moves leaves freely, and would break the estimator's monotone "
-            "constraints. Use 'auto', which keeps them."
-        )
-    model = as_leaf_model(final)
-    if model is None and not isinstance(final, LogisticRegression):
+        problem = "moves leaves freely, and would break the estimator's monotone constraints"
+        raise Code.CONFLICTING_SETTINGS(f"`optimizer='kkt'` {problem}. Use 'auto' to keep them.")
+    if (model := as_leaf_model(final)) is not None:
+        check_choice("leaf_scale", model.leaf_scale, ("probability", "logit"))
+    elif not isinstance(final, LogisticRegression):
         raise Code.BAD_ESTIMATOR(
             f"`optimizer='kkt'` cannot tune this {type(final).__name__}: it needs weights, or "
             "leaves with one value each that the model exposes. Use a tree, a forest, bagging, "
             "GradientBoostingClassifier, LightGBM's or XGBoost's plain boosted trees or "
             "LogisticRegression; or `optimizer='auto'`, which takes any classifier."
         )
-    if model is not None:
-        check_choice("leaf_scale", model.leaf_scale, ("probability", "logit"))
 
 
 class KKTFamily:
@@ -67,10 +63,9 @@ class KKTFamily:
         X, classes, final = self._training.X, training.classes, unwrap(fitted)[1]
         known = np.asarray(final.classes_).tolist()
         columns = np.array(class_positions(known, classes)), len(classes)
-        self.reader: Reader
         self.surface: LeafSurface | WeightSurface
         if (model := as_leaf_model(final)) is None:
-            self.reader = FeatureReader(fitted)
+            self.reader: Reader = FeatureReader(fitted)
             self.surface = WeightSurface(final, self.reader.read(X), *columns)
         elif is_tree(fitted) and model is not final:
             self.reader = LeafReader(fitted)
@@ -109,12 +104,7 @@ class KKTFamily:
         ]
         texts = tuple(plan.constraint.text for plan in plans)
         history = History(objective, values[1:].T, multipliers, np.array(walks.order), texts)
-        plain = surface.rule(surface.fitted, _plain_costs(cells))
+        # The plain rule goes by what the objective charges for each decision, given each label.
+        shares = (counts := cells.by_label()) / np.maximum(counts.sum(axis=1, keepdims=True), 1)
+        plain = surface.rule(surface.fitted, shares @ (cells.table @ cells.objective_weights()))
         return Proposal(self.reader, candidates, plain, walks.back, walks.window, history)
-
-
-def _plain_costs(cells: Cells) -> Array:
-    """What the objective charges for each decision (column) on a row with each label."""
-    shares = cells.by_label()
-    shares = shares / np.maximum(shares.sum(axis=1, keepdims=True), 1)
-    return np.asarray(shares @ (cells.table @ cells.objective_weights()))

@@ -1,7 +1,5 @@
 """The record of a descent, and its plot."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -26,14 +24,14 @@ class History:
     kept: Array
     texts: tuple[str, ...]
 
-    def plot(self) -> Figure:
+    def plot(self) -> "Figure":
         """Draw the objective, the constraints and the multipliers, with the kept iterates."""
         from matplotlib.figure import Figure
 
         panels = {"Objective": self.objective}
         if self.texts:
-            panels |= {"Predicted bound\npast the limit": self.constraint}
-            panels |= {"Multiplier": self.multiplier}
+            panels["Predicted bound\npast the limit"] = self.constraint
+            panels["Multiplier"] = self.multiplier
         figure = Figure(figsize=(7.5, 1 + 2 * len(panels)), layout="constrained")
         axes = figure.subplots(len(panels), sharex=True, squeeze=False)[:, 0]
         for axis, (label, values) in zip(axes, panels.items(), strict=True):

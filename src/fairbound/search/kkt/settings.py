@@ -1,6 +1,7 @@
 """The settings of the gradient method."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,6 @@ import numpy as np
 
 from fairbound.checks import bad_setting, check_whole
 from fairbound.core.types import Array
-from fairbound.errors import Code
-
-_MOST_ITERATIONS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +48,7 @@ class KKT:
     start: Any = None
 
     def __post_init__(self) -> None:
-        check_whole("iterations", self.iterations, most=_MOST_ITERATIONS)
+        check_whole("iterations", self.iterations, most=100_000)
         first, step, ascent = map(_numbers, (self.multipliers, self.step, self.multiplier_step))
         betas, given = _numbers(self.betas), not callable(self.start) and self.start is not None
         for name, valid, need in (
@@ -66,10 +64,8 @@ class KKT:
     def _first_multipliers(self, constraints: int) -> Array:
         given = _numbers(self.multipliers)
         if given.ndim and len(given) != constraints:
-            raise Code.BAD_SETTING(
-                f"KKT has {len(given)} `multipliers` for {constraints} constraint(s). Give one "
-                "number for all, or one for each."
-            )
+            wanted = f"one number, or one for each of the {constraints} constraint(s)"
+            raise bad_setting("multipliers", wanted, self.multipliers)
         return np.full(constraints, given)
 
     def _first_values(self, fitted: Array, *, probabilities: bool) -> Array:
@@ -79,25 +75,17 @@ class KKT:
         shown = fitted[:, 0] if fitted.shape[1] == 1 else fitted
         start = _numbers(self.start(shown.copy()) if callable(self.start) else self.start)
         if np.isnan(start).any() or start.shape not in ((), shown.shape):
-            raise Code.BAD_SETTING(
-                f"KKT's `start` must be one finite number, or an array of them with shape "
-                f"{shown.shape}; got {start!r}. A function, start=lambda fitted: ..., is given "
-                "the fitted values in that shape."
-            )
+            wanted = f"one finite number, or an array of them with shape {shown.shape}"
+            raise bad_setting("start", f"{wanted}, in which a callable gets the fitted ones", start)
         if probabilities and not 0 <= start.min() <= start.max() <= 1:
-            raise Code.BAD_SETTING(
-                f"KKT's `start` holds this model's leaf probabilities, and runs from "
-                f"{start.min():g} to {start.max():g}. Keep it between 0 and 1."
-            )
+            found = f"values from {start.min():g} to {start.max():g}"
+            raise bad_setting("start", "between 0 and 1, as this model's leaves are", found)
         return np.full(shown.shape, start).reshape(fitted.shape)
 
 
 def _numbers(value: Any) -> Array:
     """The value as floats, with NaN for whatever is not a finite number."""
-    try:
-        array = np.asarray(value)
-    except ValueError:  # Rows of unequal length.
-        return np.array(np.nan)
-    if array.dtype.kind not in "iuf":
-        return np.array(np.nan)
-    return np.where(np.isfinite(array), array, np.nan)
+    with suppress(ValueError):  # Rows of unequal length.
+        if (array := np.asarray(value)).dtype.kind in "iuf":
+            return np.where(np.isfinite(array), array, np.nan)
+    return np.array(np.nan)

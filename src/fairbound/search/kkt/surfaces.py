@@ -54,11 +54,9 @@ class LeafSurface:
         self._starts, self._is_leaf = sizes.cumsum() - sizes, np.isfinite(nodes).all(axis=1)
         fits = reading.shape[1:] == sizes.shape and ((reading >= 0) & (reading < sizes)).all()
         if not (fits and self._is_leaf[reading + self._starts].all()):
-            raise Code.BAD_ESTIMATOR(
-                f"leaf_indices must give a column for each of the {len(sizes)} tree(s), holding "
-                f"positions of leaves in leaf_values; got shape {reading.shape}, with indices "
-                f"from {reading.min()} to {reading.max()}."
-            )
+            need = f"a column for each of {len(sizes)} tree(s), of leaves' positions in leaf_values"
+            found = f"shape {reading.shape}, with indices from {reading.min()} to {reading.max()}"
+            raise Code.BAD_ESTIMATOR(f"leaf_indices must give {need}; got {found}.")
         self.fitted = nodes[self._is_leaf]
         self._leaves = (self._is_leaf.cumsum() - 1)[reading + self._starts].astype(np.int32)
         # The rows of one tree's leaf are alike, so they are counted and not visited.

@@ -34,9 +34,13 @@ class Tally:
         # Where a term's set depends on the decision, the test does draw one.
         drawn = np.array([term.rows.depends_on_decisions for term in cells.predictor.terms], bool)
         self._soft = np.flatnonzero(randomized & ~drawn)
-        if randomized:
-            products = _square_expected(base, slopes, self._soft + cells.terms, cells.terms)
-            slopes = np.concatenate([slopes, products], axis=1)
+        if randomized:  # The square of an expected value has slopes in products of chances too.
+            values, squares = self._soft + cells.terms, self._soft + 2 * cells.terms
+            start, change = base[:, values], slopes[:, :, values]
+            base[:, squares], slopes[:, :, squares] = start**2, 2 * start[:, None] * change
+            products = np.zeros((len(slopes), self._width, *slopes.shape[1:]))
+            products[..., squares] = change[:, :, None] * change[:, None, :]
+            slopes = np.hstack([slopes, products.reshape(len(slopes), self._width**2, -1)])
         self._base, self._slopes = cells.counts @ base, slopes.reshape(-1, slopes.shape[2])
         self.varying = np.flatnonzero(self._slopes[:, : 3 * cells.terms].any(axis=0))
 
@@ -44,10 +48,11 @@ class Tally:
         if self._randomized:
             counted = self._counts * chances
             products = (counted[:, :, None] * chances[:, None, :]).reshape(len(chances), -1)
-            parts = [np.add.reduceat(part, self._starts) for part in (counted, products)]
-            totals = np.concatenate(parts, axis=1)
+            totals = np.hstack([np.add.reduceat(x, self._starts) for x in (counted, products)])
         else:
-            totals = np.add.reduceat(self._counts * _decisions(chances), self._starts)
+            each = np.arange(self._width)
+            decided = chances.argmax(axis=1)[:, None] == each if len(each) > 1 else chances > 0.5
+            totals = np.add.reduceat(self._counts * decided, self._starts)
         return np.asarray(self._base + totals.ravel() @ self._slopes)
 
     def moments(self, sums: Array) -> Moments:
@@ -69,20 +74,3 @@ class Tally:
             return lambda chances: by_row[:, 0]
         linear, quadratic = by_row[:, 0], 2 * by_row[:, 1:]
         return lambda chances: linear + (quadratic * chances[:, None, :]).sum(axis=2)
-
-
-def _decisions(chances: Array) -> Array:
-    if chances.shape[1] == 1:
-        return chances > 0.5
-    return np.asarray(chances.argmax(axis=1)[:, None] == np.arange(chances.shape[1]))
-
-
-def _square_expected(base: Array, slopes: Array, values: Array, terms: int) -> Array:
-    """Rewrite the squares in `base` and `slopes`, and give the slopes of products of chances."""
-    squares = values + terms
-    start, change = base[:, values], slopes[:, :, values]
-    base[:, squares], slopes[:, :, squares] = start**2, 2 * start[:, None] * change
-    count, width, size = slopes.shape
-    products = np.zeros((count, width, width, size))
-    products[..., squares] = change[:, :, None] * change[:, None, :]
-    return products.reshape(count, width * width, size)
