@@ -7,6 +7,7 @@ from fairbound.core.errors import ConstraintError, InputError
 __all__ = ["Code", "ConstraintError", "InputError"]
 
 _ABOUT = dict.fromkeys(("bad-estimator", "batch-dependent", "withheld-column"), "estimator")
+_ABOUT["bad-measure"] = "measures"
 
 
 class Code(StrEnum):

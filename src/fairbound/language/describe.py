@@ -6,7 +6,7 @@ from typing import TypeAlias
 from fairbound.core.tree import Rate
 from fairbound.language.groups import LISTS
 from fairbound.language.measures import MEASURES
-from fairbound.language.syntax import Call, Clause, Reference, Spread, Syntax
+from fairbound.language.syntax import Call, Reference, Spread, Syntax
 
 Classes: TypeAlias = Callable[[Reference], list[str]]
 
@@ -22,49 +22,30 @@ _FUNCTIONS = {"abs": "the absolute value of", "exp": "e to the power of", "log":
 
 def describe(node: Syntax, classes: Classes) -> str:
     """Describe a node. `classes` names the classes that a measure is about."""
-    if isinstance(node, Reference):
-        return _measure(node, classes) + (f" for {_rows(node)}" if node.clauses else "")
-    if isinstance(node, Spread):
-        return _SPREADS[node.form].format(_grouping(node), _operand(node.inner, classes))
-    if not isinstance(node, Call):
-        return f"{node:g}"
-    return _idiom(node, classes) or _literally(node, classes)
-
-
-def _idiom(call: Call, classes: Classes) -> str | None:
-    """Words for the usual ways to compare groups, which read badly operator by operator."""
-    first, *rest = call.operands
-    if call.name == "abs" and (pair := _pair(first, "-")):
-        return f"the difference, either way, between {_compared(*pair, classes)}"
-    if call.name == "+" and all(_negated(term) is None for term in rest):
-        return f"the sum of {' and '.join(_operand(term, classes) for term in call.operands)}"
-    if len(rest) != 1:
-        return None
-    (second,) = rest
-    if call.name == "min" and (pair := _pair(first, "/")) and (other := _pair(second, "/")):
-        words = [describe(side, classes) for side in (*pair, *other) if isinstance(side, Reference)]
-        if len(words) == 4 and words == words[::-1]:
-            return f"the smaller ratio, either way, between {_compared(*pair, classes)}"
-    if call.name == "max" and isinstance(first, Spread) and isinstance(second, Spread):
-        gaps = first.form == second.form == "gap"
-        if gaps and _grouping(first) == _grouping(second):
-            return f"{describe(first, classes)}, or in {_operand(second.inner, classes)}"
-    return None
-
-
-def _literally(call: Call, classes: Classes) -> str:
-    if call.name in ("min", "max"):
-        parts = "; ".join(describe(operand, classes) for operand in call.operands)
-        return f"the {'smallest' if call.name == 'min' else 'largest'} of ({parts})"
-    first, *rest = call.operands
-    words = _operand(first, classes)
-    if not rest:
-        return f"{(_FUNCTIONS | _OPERATORS)[call.name]} {words}"
-    for operand in rest:
-        negated = _negated(operand) if call.name == "+" else None
-        name, term = (call.name, operand) if negated is None else ("-", negated)
-        words += f" {_OPERATORS[name]} {_operand(term, classes)}"
-    return words
+    match node:
+        case Reference():
+            return _measure(node, classes) + (f" for {_rows(node)}" if node.clauses else "")
+        case Spread(form, inner):
+            return _SPREADS[form].format(_grouping(node), _operand(inner, classes))
+        # These three usual ways to compare groups would read badly operator by operator.
+        case Call("abs", [Call("+", [a, Call("-", [b])])]):
+            return f"the difference, either way, between {_compared(a, b, classes)}"
+        case Call("min", [Call("/", [a, b]), Call("/", [c, d])]) if _mirrored(classes, a, b, c, d):
+            return f"the smaller ratio, either way, between {_compared(a, b, classes)}"
+        case Call("max", [Spread("gap") as a, Spread("gap") as b]) if _grouping(a) == _grouping(b):
+            return f"{describe(a, classes)}, or in {_operand(b.inner, classes)}"
+        case Call("min" | "max" as name, operands):
+            parts = "; ".join(describe(operand, classes) for operand in operands)
+            return f"the {'smallest' if name == 'min' else 'largest'} of ({parts})"
+        case Call(name, [operand]):
+            return f"{(_FUNCTIONS | _OPERATORS)[name]} {_operand(operand, classes)}"
+        case Call("+", terms) if all(_signed("+", term)[0] == "+" for term in terms[1:]):
+            return f"the sum of {' and '.join(_operand(term, classes) for term in terms)}"
+        case Call(name, terms):
+            signed = (_signed(name, term) for term in terms[1:])
+            rest = (f" {_OPERATORS[sign]} {_operand(term, classes)}" for sign, term in signed)
+            return _operand(terms[0], classes) + "".join(rest)
+    return f"{node:g}"
 
 
 def _operand(node: Syntax, classes: Classes) -> str:
@@ -83,18 +64,16 @@ def _compared(first: Syntax, second: Syntax, classes: Classes) -> str:
     return f"{_operand(first, classes)} and {_operand(second, classes)}"
 
 
-def _pair(node: Syntax, operator: str) -> tuple[Syntax, Syntax] | None:
-    """The two sides of a plain difference ("-") or quotient ("/")."""
-    name = "+" if operator == "-" else operator
-    if not isinstance(node, Call) or node.name != name or len(node.operands) != 2:
-        return None
-    first, second = node.operands
-    other = _negated(second) if operator == "-" else second
-    return None if other is None else (first, other)
+def _mirrored(classes: Classes, *sides: Syntax) -> bool:
+    words = [describe(side, classes) for side in sides if isinstance(side, Reference)]
+    return len(words) == len(sides) and words == words[::-1]
 
 
-def _negated(node: Syntax) -> Syntax | None:
-    return node.operands[0] if isinstance(node, Call) and node.name == "-" else None
+def _signed(operator: str, term: Syntax) -> tuple[str, Syntax]:
+    """Adding a negated term is subtracting it."""
+    if operator == "+" and isinstance(term, Call) and term.name == "-":
+        return "-", term.operands[0]
+    return operator, term
 
 
 def _measure(reference: Reference, classes: Classes) -> str:
@@ -109,19 +88,10 @@ def _measure(reference: Reference, classes: Classes) -> str:
 
 def _rows(reference: Reference) -> str:
     flag = "" if reference.short else "=1"
-    conditions = [_clause(c) + ("" if c.operator else flag) for c in reference.clauses]
+    conditions = (str(c) + ("" if c.operator else flag) for c in reference.clauses)
     return " with ".join(conditions) or "everyone"
 
 
 def _grouping(spread: Spread) -> str:
-    clauses = [
-        _clause(clause) + (" or not" if clause.operator not in ("", *LISTS) else "")
-        for clause in spread.clauses
-    ]
+    clauses = (str(c) + " or not" * (c.operator not in ("", *LISTS)) for c in spread.clauses)
     return f"by {' and '.join(clauses)}"
-
-
-def _clause(clause: Clause) -> str:
-    if clause.operator in LISTS:
-        return f"{clause.name} {clause.operator} [{', '.join(clause.literals)}]"
-    return clause.name + clause.operator + "".join(clause.literals)

@@ -6,7 +6,7 @@ profiles, so that nothing here grows with the number of rows.
 
 import math
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,6 +33,11 @@ def matches(literal: str, values: Sequence[Any]) -> list[int]:
     by_text = [i for i, value in enumerate(values) if str(value).strip() == literal.strip()]
     number = as_number(literal)
     return by_text or [i for i, value in enumerate(values) if as_number(value) == number]
+
+
+def clause_text(name: str, operator: str, values: Iterable[Any]) -> str:
+    shown = ", ".join(map(str, values))
+    return f"{name} {operator} [{shown}]" if operator in LISTS else f"{name}{operator}{shown}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +89,8 @@ class Condition:
     def __str__(self) -> str:
         if self.operator in _ORDER:
             return f"{self.column.name}{self.operator}{self.operand[0]:.15g}"
-        shown = ", ".join(str(self.column.values[i]) for i in self.operand)
-        if self.operator in LISTS:
-            return f"{self.column.name} {self.operator} [{shown}]"
-        return f"{self.column.name}{self.operator}{shown}"
+        values = (self.column.values[i] for i in self.operand)
+        return clause_text(self.column.name, self.operator, values)
 
     def excludes(self, other: "Condition") -> bool:
         """Whether no value at all meets both."""

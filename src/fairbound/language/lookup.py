@@ -82,24 +82,21 @@ class GroupFinder:
             condition = self._condition(clause)
             return [condition, condition.opposite()]
         column = self._column(clause)
-        codes = list(range(len(column.values)))
+        codes = np.arange(len(column.values))
         if clause.operator:
-            codes = np.flatnonzero(
-                self._condition(clause).holds(np.array(codes), np.empty(0))
-            ).tolist()
+            codes = np.flatnonzero(self._condition(clause).holds(codes, np.empty(0)))
         self._check_count(len(codes), clause)
-        return [Condition(column, "=", (code,)) for code in codes]
+        return [Condition(column, "=", (code,)) for code in codes.tolist()]
 
     def _spelled_out(self, clause: Clause, short: bool = False) -> Clause:
         """Give a bare name its test: `[M]` is `M=1`, and `TPR(F)` names a value."""
         if clause.operator:
             return clause
         if short:
-            if len(self.profiles.sensitive) != 1:
+            if (count := len(self.profiles.sensitive)) != 1:
                 raise clause.at.error(
-                    "A value alone names a group only where there is one sensitive column, and "
-                    f"there are {len(self.profiles.sensitive)}. Write [column={clause.name}], "
-                    f"as in (TPR | [sex={clause.name}]).",
+                    f"A value alone needs one sensitive column, and there are {count}. Write "
+                    f"[column={clause.name}], as in (TPR | [sex={clause.name}])."
                 )
             return Clause(self.profiles.sensitive[0], "=", (clause.name,), clause.at)
         column = self._column(clause)
@@ -125,9 +122,7 @@ class GroupFinder:
             return Condition(column, clause.operator, tuple(sorted(codes)))
         number = as_number(clause.literals[0])
         if math.isnan(number) or np.isnan(column.numbers).any():
-            text = [column.values[i] for i in np.flatnonzero(np.isnan(column.numbers))[:1]]
-            raise clause.at.error(
-                f"{clause.operator} compares numbers, and {(text or clause.literals)[0]!r} is not "
-                "one. Use =, != or in [...] for text.",
-            )
+            text = next(x for x in (*column.values, *clause.literals) if math.isnan(as_number(x)))
+            message = f"{clause.operator} compares numbers, and {text!r} is not one."
+            raise clause.at.error(f"{message} Use =, != or in [...] for text.")
         return Condition(column, clause.operator, (number,))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Final
 
 from numpy.typing import ArrayLike
 
@@ -42,11 +42,8 @@ class Measure:
     def __post_init__(self) -> None:
         low, high = self.limits
         if not callable(self.function) or not -1e50 < low < high < 1e50:
-            raise Code.BAD_MEASURE(
-                "A Measure needs a function(y_true, y_pred, X) and finite limits=(low, high) "
-                f"with low < high; got {self.function!r} and {self.limits!r}.",
-                "measures",
-            )
+            wanted = "a function(y_true, y_pred, X) and finite limits=(low, high) with low < high"
+            raise Code.BAD_MEASURE(f"A Measure needs {wanted}; got {self!r}.")
 
 
 def _error(y: Limits, p: Limits) -> Limits:
@@ -73,41 +70,34 @@ def _decided(y: Array, d: Array, *k: int) -> Any:
     return d == k[-1]
 
 
-def _not_decided(y: Array, d: Array, k: int) -> Any:
+def _denied(y: Array, d: Array, k: int) -> Any:
     return d != k
 
 
-_POSITIVE: tuple[Literal["label"], bool] = ("label", True)
-_NEGATIVE: tuple[Literal["label"], bool] = ("label", False)
+# The rows that a rate is among: those whose label, or decision, is or is not its class.
+_TRUE: Final = "label", True
+_FALSE: Final = "label", False
+_CHOSEN: Final = "decision", True
+_DENIED: Final = "decision", False
 
 MEASURES: dict[str, Rate | Loss | Return] = {
     "PR": Rate("rate of predicting {0}", _decided, reads_labels=False),
-    "NR": Rate("rate of not predicting {0}", _not_decided, reads_labels=False),
+    "NR": Rate("rate of not predicting {0}", _denied, reads_labels=False),
     "ACC": Rate("accuracy", _correct, classes=(0, 1)),
     "ERR": Rate("error rate", _wrong, classes=(0, 1)),
-    "TPR": Rate("rate of predicting {0} among those for whom it is true", _decided, _POSITIVE),
-    "FNR": Rate("rate of missing {0} among those for whom it is true", _not_decided, _POSITIVE),
-    "FPR": Rate("rate of predicting {0} among those for whom it is false", _decided, _NEGATIVE),
-    "TNR": Rate(
-        "rate of not predicting {0} among those for whom it is false", _not_decided, _NEGATIVE
-    ),
-    "PPV": Rate(
-        "accuracy when predicting {0}", _correct, ("decision", True), quotient=("TP", "PR")
-    ),
-    "NPV": Rate(
-        "accuracy when not predicting {0}", _correct, ("decision", False), quotient=("TN", "NR")
-    ),
-    "FDR": Rate(
-        "error rate when predicting {0}", _wrong, ("decision", True), quotient=("FP", "PR")
-    ),
-    "FOR": Rate(
-        "error rate when not predicting {0}", _wrong, ("decision", False), quotient=("FN", "NR")
-    ),
+    "TPR": Rate("rate of predicting {0} among those for whom it is true", _decided, _TRUE),
+    "FNR": Rate("rate of missing {0} among those for whom it is true", _denied, _TRUE),
+    "FPR": Rate("rate of predicting {0} among those for whom it is false", _decided, _FALSE),
+    "TNR": Rate("rate of not predicting {0} among those for whom it is false", _denied, _FALSE),
+    "PPV": Rate("accuracy when predicting {0}", _correct, _CHOSEN, quotient=("TP", "PR")),
+    "NPV": Rate("accuracy when not predicting {0}", _correct, _DENIED, quotient=("TN", "NR")),
+    "FDR": Rate("error rate when predicting {0}", _wrong, _CHOSEN, quotient=("FP", "PR")),
+    "FOR": Rate("error rate when not predicting {0}", _wrong, _DENIED, quotient=("FN", "NR")),
     "TP": Rate("share of rows rightly predicted {0}", lambda y, d, k: (y == k) & (d == k)),
     "FP": Rate("share of rows wrongly predicted {0}", lambda y, d, k: (y != k) & (d == k)),
     "TN": Rate("share of rows rightly not predicted {0}", lambda y, d, k: (y != k) & (d != k)),
     "FN": Rate("share of rows wrongly not predicted {0}", lambda y, d, k: (y == k) & (d != k)),
-    "CM": Rate("rate of predicting {1} where {0}", _decided, _POSITIVE, classes=(2,)),
+    "CM": Rate("rate of predicting {1} where {0}", _decided, _TRUE, classes=(2,)),
     "Mean_Error": Loss("mean error (prediction minus truth)", lambda y, p: p - y, _error),
     "Mean_Squared_Error": Loss("mean squared error", lambda y, p: (p - y) ** 2, _squared),
     "Mean_Absolute_Error": Loss("mean absolute error", lambda y, p: abs(p - y), _absolute),
@@ -134,13 +124,9 @@ def check_measures(measures: Mapping[str, Measure] | None) -> dict[str, Measure]
     """Check the user's own measures, and their names."""
     for name, measure in (measures or {}).items():
         if not isinstance(measure, Measure):
-            raise Code.BAD_MEASURE(
-                f"measures[{name!r}] must be a Measure(function, limits=(low, high)).", "measures"
-            )
+            message = f"measures[{name!r}] must be a Measure(function, limits=(low, high))."
+            raise Code.BAD_MEASURE(message)
         if not str(name).isidentifier() or name in _RESERVED:
-            raise Code.BAD_MEASURE(
-                f"{name!r} cannot name a measure. Use letters, digits and underscores, and a "
-                "name that the constraint language does not have already.",
-                "measures",
-            )
+            fix = "Use letters, digits and underscores, and no name that the language has already."
+            raise Code.BAD_MEASURE(f"{name!r} cannot name a measure. {fix}")
     return dict(measures or {})

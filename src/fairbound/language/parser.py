@@ -4,7 +4,7 @@ import math
 from functools import cache, lru_cache
 from typing import Any
 
-from lark import Lark, Token, Transformer, Tree, UnexpectedInput, v_args
+from lark import Lark, Token, Transformer, Tree, UnexpectedInput, UnexpectedToken, v_args
 from lark.exceptions import VisitError
 
 from fairbound.errors import ConstraintError
@@ -12,6 +12,8 @@ from fairbound.language.syntax import Call, Clause, Place, Reference, Spread, St
 
 MAX_LENGTH = 10_000
 MAX_DEPTH = 50
+_Words = tuple[str, ...]
+_Clauses = tuple[Clause, ...]
 
 NAMED_FORMS = {
     "demographic_parity": ("gap", ["PR"]),
@@ -69,26 +71,12 @@ _EXAMPLE = "A constraint looks like: demographic_parity(sex) <= 0.1"
 
 
 def parse(text: str) -> Statement:
-    """Read one constraint.
-
-    Raises
-    ------
-    ConstraintError
-        If the text is not in the language, or is past the limits on length or nesting.
-
-    Examples
-    --------
-    >>> parse("equalized_odds(sex, age>=40) <= 0.1").columns()
-    ['sex', 'age']
-    """
+    """Read one constraint, unless it is past the limits on length or nesting."""
     if not isinstance(text, str):
         raise ConstraintError("syntax", f"A constraint must be a string, not {text!r}. {_EXAMPLE}")
     if len(text) > MAX_LENGTH:
-        raise ConstraintError(
-            "past-limit",
-            f"The constraint has {len(text):,} characters, past the limit of {MAX_LENGTH:,}. "
-            "Give several shorter constraints, or use gap(...) over all groups.",
-        )
+        message = f"The constraint has {len(text):,} characters, past the limit of {MAX_LENGTH:,}."
+        raise ConstraintError("past-limit", f"{message} Split it, or use gap(...) over all groups.")
     return _parse(text)
 
 
@@ -103,18 +91,16 @@ def _parse(text: str) -> Statement:
         if _depth(tree := _parser().parse(text)) > MAX_DEPTH:
             message = f"The constraint is nested more than {MAX_DEPTH} levels deep. Simplify it."
             raise Place(text, 0).error(message, "past-limit")
-        statement: Statement = _Builder(text).transform(tree)
+        return _Builder(text).transform(tree)
     except VisitError as error:
         raise error.orig_exc from None
     except UnexpectedInput as error:
-        token = getattr(error, "token", None)
-        if token is not None and token.type == "$END":
+        if isinstance(error, UnexpectedToken) and error.token.type == "$END":
             message = f"The constraint ends early: a value or a bracket is missing. {_EXAMPLE}"
             raise Place(text, len(text.rstrip())).error(message, "syntax") from None
         at = error.pos_in_stream or 0
         message = f"The constraint cannot be read at {text[at]!r}. {_HINTS.get(text[at], _EXAMPLE)}"
         raise Place(text, at).error(message, "syntax") from None
-    return statement
 
 
 def _unquote(token: Token) -> str:
@@ -130,7 +116,7 @@ def _depth(tree: Tree[Token]) -> int:
 
 
 @v_args(inline=True)
-class _Builder(Transformer[Token, Any]):
+class _Builder(Transformer[Token, Statement]):
     """One method per rule of the grammar."""
 
     def __init__(self, text: str) -> None:
@@ -167,21 +153,17 @@ class _Builder(Transformer[Token, Any]):
             raise self._at(name).error(f"{name}(...) takes {wanted}.", "syntax")
         return Call(str(name), operands, self._at(name))
 
-    def spread(self, form: Token, inner: Syntax, clauses: tuple[Clause, ...]) -> Syntax:
+    def spread(self, form: Token, inner: Syntax, clauses: _Clauses) -> Syntax:
         return Spread(str(form), inner, clauses, self._at(form))
 
-    def reference(
-        self, name: Token, classes: tuple[str, ...] | None, clauses: tuple[Clause, ...] | None
-    ) -> Syntax:
+    def reference(self, name: Token, classes: _Words | None, clauses: _Clauses | None) -> Syntax:
         if name == "e" and not classes and not clauses:
             return math.e
         if name in NAMED_FORMS:
             raise self._at(name).error(f"{name} needs a column, as in {name}(sex).", "syntax")
         return Reference(_stem(name, classes), classes or (), clauses or (), self._at(name))
 
-    def short(
-        self, name: Token, classes: tuple[str, ...] | None, clauses: tuple[Clause, ...]
-    ) -> Syntax:
+    def short(self, name: Token, classes: _Words | None, clauses: _Clauses) -> Syntax:
         stem, at = _stem(name, classes), self._at(name)
         if stem not in NAMED_FORMS:
             return Reference(stem, classes or (), clauses, at, short=True)
@@ -190,7 +172,7 @@ class _Builder(Transformer[Token, Any]):
         spreads = [Spread(form, rate, clauses, at) for rate in rates]
         return spreads[0] if len(spreads) == 1 else Call("max", tuple(spreads), at)
 
-    def clauses(self, *clauses: Clause) -> tuple[Clause, ...]:
+    def clauses(self, *clauses: Clause) -> _Clauses:
         return clauses
 
     def clause(self, name: Token, operator: Token | None, value: Any) -> Clause:
@@ -198,9 +180,9 @@ class _Builder(Transformer[Token, Any]):
         test = "=" if operator == "==" else " ".join((operator or "").split())
         return Clause(_unquote(name), test, literals, self._at(name))
 
-    def literals(self, *tokens: Token) -> tuple[str, ...]:
+    def literals(self, *tokens: Token) -> _Words:
         return tuple(map(_unquote, tokens))
 
 
-def _stem(name: Token, classes: tuple[str, ...] | None) -> str:
+def _stem(name: Token, classes: _Words | None) -> str:
     return name.removesuffix("_") if classes else str(name)

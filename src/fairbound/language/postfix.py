@@ -10,18 +10,12 @@ _TOKEN = re.compile(r"[^\s(]+\([^)]*\)|\S+")
 
 
 def from_postfix(text: str) -> str:
-    """Rewrite a postfix constraint in the infix language.
+    """Rewrite a postfix constraint as an infix expression, which it holds at or below 0.
 
     Parameters
     ----------
     text : str
-        Numbers, measures such as ``TP(1)`` and the operators ``+ - * / ^ abs``, with spaces
-        between them.
-
-    Returns
-    -------
-    str
-        An expression that the constraint holds at or below 0.
+        Numbers, measures such as ``TP(1)`` and the operators ``+ - * / ^ abs``, spaced apart.
 
     Examples
     --------

@@ -7,20 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+from fairbound.core import tree
 from fairbound.core.arithmetic import evaluate
-from fairbound.core.tree import (
-    Constraint,
-    Domain,
-    Group,
-    Loss,
-    Node,
-    Operation,
-    Rate,
-    Return,
-    RowSet,
-    Scope,
-    Variable,
-)
+from fairbound.core.tree import Constraint, Group, Loss, Node, Operation, Rate, Return, Variable
 from fairbound.core.types import Limits
 from fairbound.errors import ConstraintError
 from fairbound.language.describe import describe
@@ -42,7 +31,7 @@ def class_words(target: str | None, label: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Target(Domain):
+class Target(tree.Domain):
     """What is predicted, as far as the names in a constraint depend on it."""
 
     name: str | None = None
@@ -58,8 +47,7 @@ class Target(Domain):
         return isinstance(measure, self.measure_type | Measure)
 
     def words(self, code: int) -> str:
-        assert self.classes is not None
-        return class_words(self.name, self.classes[code])
+        return class_words(self.name, (self.classes or ())[code])
 
 
 class Resolver:
@@ -79,7 +67,6 @@ class Resolver:
         if isinstance(left, float) and isinstance(right, float):
             message = f"{statement.text!r} has no measure in it, such as PR or ERR."
             raise ConstraintError("syntax", message)
-
         sign = -1 if statement.operator == ">=" else 1
         first, second = (describe(s, self._class_words) for s in (statement.left, statement.right))
         if isinstance(right, float):
@@ -169,10 +156,8 @@ class Resolver:
             form = name + ("", "_[k]", "_[i,j]")[counts[-1]]
             raise at.error(f"{name} takes {counts[-1]} class(es). Write {form}.")
         if self.target.positive is None:
-            raise at.error(
-                f"{name} needs a class, as the labels are {listing(labels)}. Write "
-                f"{name}_[{labels[-1]}], or set `pos_label` to the class meant.",
-            )
+            fix = f"Write {name}_[{labels[-1]}], or set `pos_label` to the class meant."
+            raise at.error(f"{name} needs a class, as the labels are {listing(labels)}. {fix}")
         return (self.target.positive,)
 
     def _class_words(self, reference: Reference) -> list[str]:
@@ -183,12 +168,12 @@ class Resolver:
     def _variable(
         self, name: str, classes: tuple[int, ...], group: Group, labelled: bool = False
     ) -> Variable:
+        measure = MEASURES.get(name)
         # Both terms of a quotient must have the same rows.
-        labelled |= (MEASURES.get(name) or self.target.measures[name]).reads_labels
+        labelled |= (measure or self.target.measures[name]).reads_labels
         key = name, classes, group, labelled and self.target.unlabelled > 0
         if key in self._made:
             return self._made[key]
-        measure = MEASURES.get(name)
         scope, quotient, limits, text = None, None, (0.0, 1.0), name
         if measure is None:
             limits = self.target.measures[name].limits
@@ -203,16 +188,16 @@ class Resolver:
                 measure, text, classes = replace(measure, words=words), f"{name}_[{column}]", ()
         else:
             if measure.among:
-                scope = Scope(measure.among[0], classes[0], measure.among[1])
+                scope = tree.Scope(measure.among[0], classes[0], measure.among[1])
             if measure.quotient:
                 above, below = (self._variable(n, classes, group, True) for n in measure.quotient)
                 quotient = above, below
-        labels = self.target.classes or ()
         if classes not in ((), (self.target.positive,)):
+            labels = self.target.classes or ()
             text += f"_[{', '.join(str(labels[code]) for code in classes)}]"
         if group.conditions:
             text = f"({text} | [{group}])"
-        rows = RowSet(group, scope, key[-1])
+        rows = tree.RowSet(group, scope, key[-1])
         self._made[key] = Variable(name, measure, classes, rows, limits, text, quotient)
         return self._made[key]
 

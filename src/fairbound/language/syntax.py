@@ -1,12 +1,10 @@
 """A constraint as written, before any name in it is looked up."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from fairbound.errors import ConstraintError
+from fairbound.language.groups import clause_text
 
 
 class Place(NamedTuple):
@@ -22,8 +20,7 @@ class Place(NamedTuple):
         return ConstraintError(code, f"{message}\n    {shown}\n    {' ' * (self.at - start)}^")
 
 
-@dataclass(frozen=True)
-class Clause:
+class Clause(NamedTuple):
     """`sex`, `sex=F`, `age>=40`, `race in [A, B]` or `race not in [C]`."""
 
     name: str
@@ -31,9 +28,11 @@ class Clause:
     literals: tuple[str, ...]
     at: Place
 
+    def __str__(self) -> str:
+        return clause_text(self.name, self.operator, self.literals)
 
-@dataclass(frozen=True)
-class Reference:
+
+class Reference(NamedTuple):
     """A measure among some rows. In `TPR(F)`, which is `short`, a bare name is a value.
 
     It `favours` where the form that it stands in takes its class to be the favourable outcome.
@@ -47,30 +46,27 @@ class Reference:
     favours: bool = False
 
 
-@dataclass(frozen=True)
-class Spread:
+class Spread(NamedTuple):
     """`gap`, `ratio`, `highest` or `lowest` of an expression over the groups that clauses make."""
 
     form: str
-    inner: Syntax
+    inner: "Syntax"
     clauses: tuple[Clause, ...]
     at: Place
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(NamedTuple):
     """An arithmetic operator or function."""
 
     name: str
-    operands: tuple[Syntax, ...]
+    operands: tuple["Syntax", ...]
     at: Place
 
 
 Syntax: TypeAlias = float | Reference | Spread | Call
 
 
-@dataclass(frozen=True)
-class Statement:
+class Statement(NamedTuple):
     """A whole constraint. `operator` is "<=", ">=", or empty, which means `<= 0`."""
 
     text: str
@@ -79,11 +75,9 @@ class Statement:
     right: Syntax = 0.0
 
     def references(self) -> list[Reference]:
-        """Every measure that the statement names."""
         return [node for node in _walk(self.left, self.right) if isinstance(node, Reference)]
 
     def spreads(self) -> list[Spread]:
-        """Every all-group form in the statement."""
         return [node for node in _walk(self.left, self.right) if isinstance(node, Spread)]
 
     def column_clauses(self) -> list[Clause]:
