@@ -49,6 +49,8 @@ def run_config(
 ) -> pd.DataFrame:
     """Run the experiment in a TOML file, and write ``trials.csv`` and ``figure.png``.
 
+    Returns the trials, whose ``attrs["files"]`` lists the paths of the table and the figures.
+
     Parameters
     ----------
     path : path
@@ -60,27 +62,12 @@ def run_config(
     formats : list of {"png", "pdf", "svg"}
         Further formats for the figure.
 
-    Returns
-    -------
-    pandas.DataFrame
-        The trials. ``attrs["files"]`` lists the paths of the table and the figures.
-
-    Raises
-    ------
-    ValueError
-        If the file, or the data that it names, is at fault.
-    RuntimeError
-        If a trial crashes. Those that finished before are kept.
-
     Examples
     --------
     >>> folder = getfixture("tmp_path")
     >>> _ = (folder / "rows.csv").write_text("x,y\\n" + "0,no\\n1,yes\\n" * 100)
-    >>> _ = (folder / "study.toml").write_text('''data = "rows.csv"
-    ... target = "y"
-    ... constraints = ["ERR <= 0.2"]
-    ... fractions = [1.0]
-    ... trials = 2''')
+    >>> keys = 'data="rows.csv"', 'target="y"', 'constraints=["ERR <= 0.2"]', "fractions=[1]"
+    >>> _ = (folder / "study.toml").write_text("\\n".join([*keys, "trials=2"]))
     >>> run_config(folder / "study.toml", workers=1).returned.tolist()
     [True, True]
     """
@@ -90,10 +77,9 @@ def run_config(
         keys = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         config = msgspec.convert(keys, _Config)
     except (OSError, ValueError, msgspec.ValidationError) as error:
+        if key := re.search(r"missing required field `(\w+)`", str(error)):
+            raise Code.MISSING_SETTING(f"{str(file)!r} needs the key {key[1]!r}.", key[1]) from None
         message = f"Cannot read {str(file)!r} as an experiment's TOML: {error}"
-        if missing := re.search(r"missing required field `(\w+)`", message):
-            message = f"{str(file)!r} lacks the key {missing[1]!r}. Add it."
-            raise Code.MISSING_SETTING(message, missing[1]) from None
         raise Code.UNREADABLE_FILE(message.replace("`", "'")) from None
     out, named = file.parent / config.out, (config.data, config.metadata, config.held_out)
     figures = [out / f"figure.{suffix}" for suffix in dict.fromkeys(suffixes)]
@@ -120,8 +106,7 @@ def _run(config: _Config, keys: dict[str, Any], folder: Path, run: dict[str, Any
     arguments = {"models", "baselines", "fractions", "trials", "performance", "seed", *LOG}
     check_keys(passed, {*config.__struct_fields__, *settings, *arguments})
     check_keys(config.dialect, [field.name for field in fields(Dialect)])
-    shared = {key: keys[key] for key in keys.keys() & settings}
-    spec = Spec(pos_label=config.positive, **shared)
+    spec = Spec(pos_label=config.positive, **{key: keys[key] for key in keys.keys() & settings})
     try:
         dialect = msgspec.convert(config.dialect, Dialect)
     except msgspec.ValidationError as error:

@@ -13,13 +13,7 @@ _LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.ge
 
 
 def content_key(thing: Any) -> str:
-    """A hash that is the same in every process, and changes with any value or user's code.
-
-    Examples
-    --------
-    >>> content_key({'a': 1, 'b': 2}) == content_key({'b': 2, 'a': 1}) != content_key({'a': 1})
-    True
-    """
+    """A hash that is the same in every process, and changes with any value or user's code."""
     return str(_Hasher().hash(thing))
 
 

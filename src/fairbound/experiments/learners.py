@@ -7,6 +7,7 @@ table, or else the reason that there is no model.
 
 from collections.abc import Mapping
 from dataclasses import fields, replace
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,30 +15,24 @@ import pandas as pd
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from fairbound import MODELS, Code, InputError, Spec, make_estimator, seeded
+from fairbound import MODELS, Code, InputError, Spec, make_estimator, named_model, seeded
 from fairbound.checks import check_choice, check_keys
-from fairbound.experiments.reductions import Reduction
 from fairbound.experiments.results import BASELINE
 from fairbound.experiments.study import Study
+from fairbound.words import versions
 
 # These say what the problem is, so no model has its own.
-_SHARED = (
-    "pos_label",
-    "y_range",
-    "reward_range",
-    "discount",
-    "horizon",
-    "measures",
-    "drop",
-    "allow",
-)
+_SHARED = {"pos_label", "y_range", "measures", "drop", "allow"}
+_SHARED |= {"reward_range", "discount", "horizon"}
 _METHOD = {f.name for f in fields(Spec)} - {*_SHARED, "constraints", "delta", "random_state"}
-_DUMMIES = {
-    "classification": {
-        "uniform": DummyClassifier(strategy="uniform"),
-        "weighted": DummyClassifier(strategy="prior"),
-    },
-    "regression": {"mean": DummyRegressor()},
+_GUESSES = {"uniform": "uniform", "weighted": "prior"}
+_BOUNDS = ("difference_bound", "ratio_bound")
+_MOMENTS = {
+    "DemographicParity": {"PR", "NR"},
+    "TruePositiveRateParity": {"TPR", "FNR"},
+    "FalsePositiveRateParity": {"FPR", "TNR"},
+    "EqualizedOdds": {"TPR", "FNR", "FPR", "TNR"},
+    "ErrorRateParity": {"ERR", "ACC"},
 }
 
 
@@ -81,6 +76,64 @@ class Greedy(Baseline):
         return _predictions(model.fit(study.pool.data.take(drawn)), study.data.X, randomized=True)
 
 
+class Reduction:
+    """Fairlearn's mixture of logistic regressions. It aims at the constraint, with no test."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        if not find_spec("fairlearn"):
+            raise Code.NOT_AVAILABLE("This needs Fairlearn: pip install 'fairbound[fairlearn]'")
+        check_keys(settings, (*_BOUNDS, "eps", "max_iter", "nu", "eta0"))
+        self.bound = {key: settings.pop(key) for key in _BOUNDS if key in settings}
+        self.settings, self.versions = settings, versions("fairlearn")  # Both enter a trial's key.
+
+    def check(self, study: Study, index: int) -> None:
+        _translate(study, index)
+
+    def predict(self, study: Study, index: int, drawn: Any, seed: int) -> pd.DataFrame:
+        from fairlearn import reductions
+
+        pool, variables = study.pool, study.pool.constraints[index].variables
+        name, bound = _translate(study, index)
+        masks = np.array([variable.rows.group.mask for variable in variables])
+        groups = np.unique(masks.T, axis=0, return_inverse=True)[1].ravel()[pool.profiles[drawn]]
+        positive = next((v.classes[0] for v in variables if v.classes), 1)
+        y = (pool.codes[drawn] == positive).astype(int)
+        logistic = seeded(named_model("logistic"), seed)
+        X = logistic[:-1].fit_transform(study.select(pool.data.take(drawn).X), y)
+        moment = getattr(reductions, name)(**(self.bound or bound))
+        mixture = reductions.ExponentiatedGradient(logistic[-1], moment, **self.settings)
+        weights = mixture.fit(X, y, sensitive_features=groups).weights_
+        X = logistic[:-1].transform(study.select(study.data.X))
+        votes = (w * mixture.predictors_[i].predict(X) for i, w in weights.items() if w > 0)
+        chance, labels = np.clip(sum(votes), 0, 1), np.array([1 - positive, positive])
+        return pd.DataFrame(np.column_stack([1 - chance, chance]), columns=pool.task.decode(labels))
+
+
+def _translate(study: Study, index: int) -> tuple[str, dict[str, float]]:
+    """Fairlearn's name for a constraint, and the loosest bound there that implies ours.
+
+    Fairlearn holds each group near the overall rate, where constraints compare groups.
+    """
+    pool, constraint = study.pool, study.pool.constraints[index]
+    names = {variable.name for variable in constraint.variables}
+    name = next((name for name, measures in _MOMENTS.items() if names <= measures), None)
+    slack = np.linspace(0, 0.5, 5001)[1:]
+    # A ratio, unlike a gap, stays as it is when all rates double.
+    rates, doubled = (pool.extremes(constraint, ends) for ends in ((0.2, 0.3), (0.4, 0.6)))
+    ratio = np.allclose(rates, doubled)
+    near = (0.5 * (1 - slack), 0.5 / (1 - slack)) if ratio else (0.5 - slack, 0.5 + slack)
+    worst = pool.extremes(constraint, near)
+    allowed = slack[constraint.sign * (worst[constraint.sign > 0] - constraint.limit) <= 1e-9]
+    groups = {variable.rows.group for variable in constraint.variables}
+    if not (name and len(allowed) and len(groups) > 1 and len(pool.task.classes or ()) == 2):
+        raise Code.CONFLICTING_SETTINGS(
+            f"Leave fairlearn out of `baselines`: it cannot express {constraint.text!r}. It needs "
+            "two classes, and a difference or ratio of PR, TPR, FPR or ERR between groups."
+        )
+    most = float(allowed.max())
+    return name, {"ratio_bound": 1 - most} if ratio else {"difference_bound": most}
+
+
 def _predictions(model: Any, X: Any, *, randomized: bool) -> Any:
     if hasattr(model, "certificate_") and not model.certificate_.passed:
         return "not certified"
@@ -121,9 +174,7 @@ def _as_recipe(name: str, given: Any) -> Any:
     if isinstance(given, str | Mapping):
         return {"kind": given} if isinstance(given, str) else {"kind": name, **given}
     if isinstance(given, type) or not hasattr(given, "get_params"):
-        raise Code.BAD_SETTING(
-            f"{given!r} is no name, scikit-learn estimator or table of settings."
-        )
+        raise Code.BAD_SETTING(f"{given!r} is no name, estimator or table of settings.")
     return given
 
 
@@ -146,7 +197,9 @@ def _baseline(recipe: Any, spec: Spec) -> Any:
     if not isinstance(recipe, dict):
         # The probabilities of a Seldonian classifier are exactly those of its decisions.
         return Baseline(clone(recipe), spec.randomized or hasattr(recipe, "forecast"))
-    dummies, kind = _DUMMIES[spec.target.kind], recipe.pop("kind")
+    guesses = {name: DummyClassifier(strategy=strategy) for name, strategy in _GUESSES.items()}
+    dummies = {"mean": DummyRegressor()} if spec.target.reads_numbers else guesses
+    kind = recipe.pop("kind")
     check_choice("kind", kind, [*MODELS, *dummies, "tuned-tree", "fairlearn"])
     if kind == "fairlearn":
         return Reduction(recipe)

@@ -39,10 +39,8 @@ class PlotOptions(msgspec.Struct, forbid_unknown_fields=True):
         names = dict.fromkeys(known)
         for key in ("labels", "order"):
             if wrong := [name for name in getattr(self, key) if name not in names]:
-                raise Code.BAD_SETTING(
-                    f"`{key}` has {wrong[0]!r}, which is no model, constraint or measure of this "
-                    f"experiment. {choices(wrong[0], names)}"
-                )
+                fix = choices(wrong[0], names)
+                raise Code.BAD_SETTING(f"`{key}` has {wrong[0]!r}, which the results lack. {fix}")
 
 
 def plot_experiment(
@@ -54,7 +52,7 @@ def plot_experiment(
     unsolved: str = "fallback",
     violations: str = "pool",
 ) -> "Figure":
-    """Draw a row of three panels for each constraint.
+    """A Matplotlib figure with a row of three panels for each constraint.
 
     Parameters
     ----------
@@ -72,11 +70,6 @@ def plot_experiment(
     violations : {"pool", "held_out"}
         Where violations are counted. The guarantee is about the pool.
 
-    Returns
-    -------
-    matplotlib.figure.Figure
-        Its `axes` run row by row. Save it with `savefig`.
-
     Examples
     --------
     >>> from fairbound.experiments import run_experiment
@@ -93,7 +86,8 @@ def plot_experiment(
     names, measure = dict(labels or {}), table.measure.iloc[0]
     options = PlotOptions(names, order, title, unsolved, violations)
     options.check([*table.model, *table.constraint, measure])
-    models, constraints = (_ordered(table[name], order) for name in ("model", "constraint"))
+    found = table.model.unique(), table.constraint.unique()
+    models, constraints = (sorted(f, key=lambda name: [*order, name].index(name)) for f in found)
     styles = _styles(models, set(table.model[table.baseline]))
     kept = table.performance.where(table.returned | (unsolved == "fallback"))
     means = summarize_trials(table.assign(performance=kept)).sort_values("rows")
@@ -123,11 +117,6 @@ def plot_experiment(
     return figure
 
 
-def _ordered(names: Iterable[str], order: Sequence[str]) -> list[str]:
-    present = dict.fromkeys(names)
-    return [name for name in dict.fromkeys([*order, *present]) if name in present]
-
-
 def _text(text: str) -> str:
     """Keep Matplotlib from reading the user's text as mathematics."""
     return text.replace("$", r"\$")
@@ -139,28 +128,21 @@ def _styles(models: list[str], baselines: set[str]) -> dict[str, dict[str, Any]]
     Rates often coincide, at 0 or 1. Later lines are thinner or dashed out of step, to hide none.
     """
     kinds = {model: model.removesuffix(BASELINE) for model in models}
-    places = {kind: place for place, kind in enumerate(dict.fromkeys(kinds.values()))}
-    styles = {}
+    distinct, styles = list(dict.fromkeys(kinds.values())), {}
     for model, kind in kinds.items():
-        colour, plain = _COLOURS[places[kind] % len(_COLOURS)], model in baselines
+        place, plain = distinct.index(kind), model in baselines
         turn = [other for other in models if (other in baselines) == plain].index(model) % 3
-        styles[model] = {
-            "color": colour,
-            "marker": _MARKERS[places[kind] % len(_MARKERS)],
-            "markersize": 5 if plain else (6, 4, 3.2)[turn],
-            "markerfacecolor": "none" if plain else colour,
-            "markeredgewidth": 0.8,
-            "linestyle": (2 * turn, (3, 3)) if plain else "-",
-            "linewidth": 1.1 if plain else (2.2, 1.6, 1.1)[turn],
-            "zorder": 2 if plain else 3,
-        }
+        colour, marker = _COLOURS[place % len(_COLOURS)], _MARKERS[place % len(_MARKERS)]
+        hollow = {"markersize": 5, "mfc": "none", "linestyle": (2 * turn, (3, 3)), "linewidth": 1.1}
+        solid = {"markersize": (6, 4, 3.2)[turn], "linewidth": (2.2, 1.6, 1.1)[turn], "zorder": 3}
+        styles[model] = {"color": colour, "marker": marker, **(hollow if plain else solid)}
     return styles
 
 
 def _panel(axes: Any, means: pd.DataFrame, column: str, styles: dict[str, dict[str, Any]]) -> None:
     for model, style in styles.items():
         rows, mean, error = means[means.model == model][["rows", column, f"{column}_se"]].T.values
-        axes.semilogx(rows, mean, label=_text(model), **style)
+        axes.semilogx(rows, mean, label=_text(model), markeredgewidth=0.8, **style)
         axes.fill_between(rows, mean - error, mean + error, color=style["color"], alpha=0.15, lw=0)
     axes.tick_params(labelbottom=True, labelleft=True, labelsize=9)
     axes.grid(alpha=0.3, linewidth=0.7)

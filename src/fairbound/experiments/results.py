@@ -11,28 +11,15 @@ from fairbound.words import listing
 
 TRIALS = "trials.csv"
 BASELINE = " (baseline)"  # Ends the name of every baseline.
-COLUMNS: dict[str, Any] = {
-    "constraint": str,
-    "model": str,
-    "baseline": bool,
-    "fraction": float,
-    "rows": "int64",
-    "trial": "int64",
-    "returned": bool,
-    "violated": bool,
-    "violated_held_out": "boolean",
-    "performance": float,
-    "value": float,
-    "value_held_out": float,
-    "seconds": float,
-    "reason": str,
-    "delta": float,
-    "measure": str,
-    "fallback": str,
-}
+_LEARNER = {"constraint": str, "model": str, "baseline": bool}
+_DRAW = {"fraction": float, "rows": "int64", "trial": "int64"}
+_VERDICTS = {"returned": bool, "violated": bool, "violated_held_out": "boolean"}
+_FIGURES = {"performance": float, "value": float, "value_held_out": float, "seconds": float}
+_NOTES = {"reason": str, "delta": float, "measure": str, "fallback": str}
+COLUMNS: dict[str, Any] = {**_LEARNER, **_DRAW, **_VERDICTS, **_FIGURES, **_NOTES}
 _TEXT = [name for name, kind in COLUMNS.items() if kind is str]
 _QUOTED = r"^'(?='*[=+\-@\t\r])"  # The apostrophe that keeps a spreadsheet from running a cell.
-_MEANS = ["performance", "returned", "violated", "violated_held_out", "seconds"]
+_MEANS = ["performance", *_VERDICTS, "seconds"]
 
 
 def read_trials(path: str | PathLike[str]) -> pd.DataFrame:
@@ -46,16 +33,12 @@ def read_trials(path: str | PathLike[str]) -> pd.DataFrame:
     """
     file = Path(path, TRIALS) if Path(path).is_dir() else Path(path)
     if not file.is_file():
-        raise Code.UNREADABLE_FILE(
-            f"There are no results at {str(path)!r}. Run the experiment to its end first."
-        )
+        raise Code.UNREADABLE_FILE(f"There are no results at {str(path)!r}. Finish the run first.")
     # Python's float reads back every digit, which the parser of some versions of pandas does not.
     exact = {name: lambda text: float(text or "nan") for name in COLUMNS if COLUMNS[name] is float}
     kinds = {name: kind for name, kind in COLUMNS.items() if name not in exact}
-    blanks = {name: [""] for name in kinds if name not in _TEXT}
-    trials = pd.read_csv(
-        file, dtype=kinds, converters=exact, keep_default_na=False, na_values=blanks
-    )
+    gaps = {name: [""] for name in kinds if name not in _TEXT}
+    trials = pd.read_csv(file, dtype=kinds, converters=exact, keep_default_na=False, na_values=gaps)
     check_trials(trials)
     return trials.replace(dict.fromkeys(_TEXT, _QUOTED), "", regex=True)
 
@@ -69,17 +52,9 @@ def check_trials(trials: pd.DataFrame) -> None:
 def summarize_trials(trials: pd.DataFrame) -> pd.DataFrame:
     """Means over trials, and their standard errors: the numbers behind the figure.
 
-    Parameters
-    ----------
-    trials : pandas.DataFrame
-        From `run_experiment` or `read_trials`.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each `constraint`, `model` and number of `rows`, with the number of `trials` and
-        the means of `performance`, `returned`, `violated`, `violated_held_out` and `seconds`.
-        Each mean has its standard error beside it, as in `performance_se`.
+    The `trials` come from `run_experiment` or `read_trials`. Each `constraint`, `model` and number
+    of `rows` gets a row with its number of `trials`, and the means of `performance`, `returned`,
+    `violated`, `violated_held_out` and `seconds`, each beside its error, as in `performance_se`.
 
     Examples
     --------

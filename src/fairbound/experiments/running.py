@@ -48,7 +48,6 @@ def run_experiment(
     held_out: Any = 0.33,
     performance: str | Callable[..., float] | None = None,
     violation: Callable[..., Any] | None = None,
-    task: str | None = None,
     seed: int = 0,
     out: str | PathLike[str] | None = None,
     workers: int | None = None,
@@ -61,10 +60,13 @@ def run_experiment(
     Some rows are held out, and the rest are the *pool*. A trial draws from the pool with
     replacement, so the pool is the population, and a constraint's value there is exact.
 
+    Returns a row for each constraint, model, fraction and trial. One that `returned` no model is
+    not `violated`, and has the `performance` of the pool's majority class, or of its mean.
+
     Parameters
     ----------
-    X, y, sensitive_features
-        As for `SeldonianClassifier.fit`.
+    X, y, sensitive_features, delta
+        As for `SeldonianClassifier` and its `fit`.
     constraints : str or list of str
         Each is an experiment of its own, and one row of the figure.
     models : list or dict
@@ -78,11 +80,8 @@ def run_experiment(
         Sizes of the draws, as shares of the pool. By default 15, log-spaced from 1e-4 to 1.
     trials : int
         Draws of each size. Every model and constraint gets the same ones.
-    delta : float or list of float
-        For all constraints, or for each.
     held_out : float, boolean array or tuple
-        The share of rows to hold out, a mask of them, or other rows as ``(X, y)`` or
-        ``(X, y, sensitive_features)``.
+        The share of rows to hold out, a mask, or other rows as ``(X, y[, sensitive_features])``.
     performance : str or callable, optional
         Measured on the held-out rows: "accuracy", "error rate", "balanced accuracy", "F1", "mean
         squared error", "mean absolute error", an expression such as ``"5*FN + FP"``, or a
@@ -91,12 +90,11 @@ def run_experiment(
     violation : callable, optional
         Replaces the constraint as the judge. It is called like `performance`, may also ask for
         `constraint`, and returns True or a positive number for a violation.
-    task : {"classification", "regression"}, optional
-        By default regression where there is a `y_range`, or a constraint has a measure for it.
     seed : int
         Seeds the held-out split, the draws and the models.
     out : path, optional
         A folder for ``trials.csv``. Trials are stored there as they finish, and never run twice.
+        So a crash, which raises RuntimeError, loses none.
     workers : int, optional
         Local processes; by default one for each core. Results do not depend on it.
     scheduler : str, optional
@@ -104,22 +102,10 @@ def run_experiment(
     progress : bool
         Whether to show a progress bar.
     **options
-        Parameters of `SeldonianClassifier` or `SeldonianRegressor`, such as `randomized`,
-        `optimizer`, `inequality`, `safety_fraction`, `pos_label` and `y_range`. With
-        ``randomized=True``, baselines also draw their decisions from their probabilities.
+        Parameters of the estimators, and the `task`: by default regression where there is a
+        `y_range` or a measure for it. With ``randomized=True``, baselines too draw their decisions.
         With a `reward_range`, `y` holds logged actions, and `rewards`, `propensities` and
         `episodes` are as for `SeldonianPolicy.fit`. Values are then estimates from the log.
-
-    Returns
-    -------
-    pandas.DataFrame
-        A row for each constraint, model, fraction and trial. One that `returned` no model is not
-        `violated`, and has the `performance` of the pool's majority class, or of its mean.
-
-    Raises
-    ------
-    RuntimeError
-        If a trial crashes. Those that finished before are kept in `out`.
 
     Examples
     --------
@@ -137,22 +123,23 @@ def run_experiment(
     check_whole("seed", seed)
     check_whole("workers", 1 if workers is None else workers, least=1)
     if workers is not None and scheduler is not None:
-        message = "Give `workers` or `scheduler`, not both: a cluster has its own workers."
-        raise Code.CONFLICTING_SETTINGS(message)
+        raise Code.CONFLICTING_SETTINGS("Give `workers` or `scheduler`: a cluster has its own.")
     if violation is not None and not callable(violation):
         raise bad_setting("violation", "a function(y_true, y_pred)", violation)
-    sizes, texts = _fractions(fractions), as_tuple(constraints)
+    sizes = as_tuple(np.logspace(-4, 0, 15) if fractions is None else fractions)
+    if not sizes or not all(isinstance(s, numbers.Real) and 0 < float(s) <= 1 for s in sizes):
+        raise bad_setting("fractions", "shares above 0 and at most 1, as [0.1, 1.0]", fractions)
+    sizes, texts = tuple(sorted(set(map(float, sizes)))), as_tuple(constraints)
     log = {key: options.pop(key) for key in LOG if key in options and "reward_range" in options}
     check_keys(options, {field.name for field in fields(Spec)} - {"random_state"})
-    spec = Spec(constraints=texts, delta=delta, task=task, random_state=seed, **options)
+    spec = Spec(constraints=texts, delta=delta, random_state=seed, **options)
     if not texts or len(set(texts)) < len(texts):
         raise bad_setting("constraints", "one or more texts, with none twice", constraints)
     spec.check_meaning()
     performance = spec.target.performance if performance is None else performance
     learners = make_learners(models, baselines, spec)
     if (total := len(texts) * len(learners) * len(sizes) * trials) > MAX_TRIALS:
-        message = f"{total:,} trials are past the limit of {MAX_TRIALS:,}. Lower `trials`."
-        raise Code.PAST_LIMIT(message)
+        raise Code.PAST_LIMIT(f"{total:,} `trials` in all are past the limit of {MAX_TRIALS:,}.")
     # Trials draw rows with replacement, so their repeats are independent draws from the pool.
     roles = log | {"sensitive_features": sensitive_features, "units": None}
     data = replace(make_estimator(spec)._dataset(X, y, **roles), units=None)
@@ -170,14 +157,6 @@ def run_experiment(
     if folder:
         write_predictions(table, folder / TRIALS)
     return table
-
-
-def _fractions(fractions: Any) -> list[float]:
-    given = np.logspace(-4, 0, 15) if fractions is None else fractions
-    values = list(given) if isinstance(given, Iterable) else [given]
-    if not values or not all(isinstance(v, numbers.Real) and 0 < float(v) <= 1 for v in values):
-        raise bad_setting("fractions", "shares above 0 and at most 1, as [0.1, 1.0]", fractions)
-    return sorted(set(map(float, values)))
 
 
 def _set_apart(data: Dataset, held_out: Any, spec: Spec) -> tuple[Dataset, int]:

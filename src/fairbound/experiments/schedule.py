@@ -1,23 +1,31 @@
-"""Plan an experiment's trials, run those that are not stored, and store them as they finish."""
+"""Run the trials that are not stored yet, here or on workers, and store them as they finish."""
 
 import itertools
 import json
+from collections.abc import Generator
 from contextlib import closing, suppress
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from joblib import Parallel, delayed, effective_n_jobs, parallel_config
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 
+from fairbound import Code
 from fairbound.experiments.keys import content_key
 from fairbound.experiments.learners import Baseline, Certified
 from fairbound.experiments.results import COLUMNS
 from fairbound.experiments.study import Record, Study, Trial
-from fairbound.experiments.workers import run_fits
 from fairbound.words import versions
 
 JOURNAL = "journal.jsonl"
+Fit = list[Trial]  # The trials that one trained model serves.
+Results = Generator[list[tuple[Trial, Record]], None, None]
+_held: dict[str, Study] = {}  # In a local worker process, which gets the study once.
 
 
 class Journal:
@@ -43,7 +51,7 @@ def complete(
     study: Study, draws: list[tuple[float, int]], journal: Journal, progress: bool, **where: Any
 ) -> pd.DataFrame:
     """The table of trials, for each fraction and number in `draws`."""
-    keys, fits = _keys(study, draws), dict[Trial, list[Trial]]()
+    keys, fits = _keys(study, draws), dict[Trial, Fit]()
     due = [trial for trial, key in keys.items() if key not in journal.records]
     # Large and small are mixed, so that the time left can be told.
     for trial in sorted(due, key=lambda trial: (trial.number, trial.fraction)):
@@ -52,7 +60,7 @@ def complete(
 
     columns, stored = (*Progress.get_default_columns(), MofNCompleteColumn()), len(keys) - len(due)
     bar = Progress(*columns, console=Console(stderr=True), disable=not progress)
-    with bar, closing(run_fits(study, [*fits.values()], **where)) as results:
+    with bar, closing(_run_fits(study, [*fits.values()], **where)) as results:
         title = f"Trials ({stored:,} stored)" if stored else "Trials"
         line = bar.add_task(title, total=len(keys), completed=stored)
         for records in results:
@@ -87,3 +95,49 @@ def _described(study: Study, trial: Trial) -> Record:
         "measure": measure,
         "fallback": study.spec.target.fallback,
     }
+
+
+def _run_fits(study: Study, fits: list[Fit], workers: int | None, scheduler: str | None) -> Results:
+    """Each fit's trials with their records, as it ends. Closing the generator stops the work."""
+    bare = replace(study)  # A copy leaves behind what the study has cached.
+    if scheduler and fits:
+        yield from _on_cluster(bare, fits, scheduler)
+        return
+    with parallel_config("loky"):  # One job where no process can be started, as in a daemon.
+        count = min(effective_n_jobs(workers or -1), len(fits))
+    if count < 2:
+        yield from map(study.run, fits)
+        return
+    # Idle workers end by themselves, so that a killed run leaves none behind.
+    lifetime = {"initializer": _hold, "initargs": (bare,), "idle_worker_timeout": 10}
+    parallel = Parallel(count, "loky", "generator_unordered", batch_size=1, **lifetime)
+    yield from parallel(map(delayed(_run_held), fits))
+
+
+def _hold(study: Study) -> None:
+    _held["study"] = study
+
+
+def _run_held(trials: Fit) -> Any:
+    return _held["study"].run(trials)
+
+
+def _on_cluster(study: Study, fits: list[Fit], address: str) -> Results:
+    if not find_spec("distributed"):
+        raise Code.NOT_AVAILABLE("A scheduler needs Dask. Run: pip install 'fairbound[dask]'")
+    dask = import_module("distributed")
+    try:
+        client = dask.Client(address, set_as_default=False)
+    except OSError as error:
+        fix = "Start one with 'dask scheduler', and give the address that it prints."
+        raise Code.NOT_AVAILABLE(f"No scheduler answers at {address!r}. {fix} ({error})") from None
+    with client:  # Closing it cancels the work that is left.
+        # Unlike scattered data, a task's result outlives its worker: it is worked out again.
+        shared = client.submit(lambda: study, pure=False)
+        futures = client.map(Study.run, [shared] * len(fits), fits, pure=False)
+        try:
+            for future in dask.as_completed(futures, loop=client.loop):
+                yield future.result()
+                future.release()  # Or a lost worker's finished trials would run again.
+        except dask.KilledWorker as error:
+            raise RuntimeError(f"A trial crashed every worker that ran it. {error}") from error

@@ -86,10 +86,8 @@ class Study:
             raise Code.MISSING_VALUE("An experiment measures the truth, so each row needs its `y`.")
         for index, constraint in enumerate(self.pool.constraints):
             if variable := self.pool.empty(constraint):
-                raise Code.BAD_SHAPE(
-                    f"The pool has no rows for {variable}, so {constraint.text!r} has no true "
-                    "value. Leave that group out of the constraint, or use more data."
-                )
+                fix = f"Leave that group out of {constraint.text!r}, or use more data."
+                raise Code.BAD_SHAPE(f"The pool has no rows for {variable}. {fix}")
             for learner in self.learners.values():
                 learner.check(self, index)
         self.fallback  # noqa: B018 (Tries the performance measure.)

@@ -101,10 +101,8 @@ class GroupFinder:
             return Clause(self.profiles.sensitive[0], "=", (clause.name,), clause.at)
         column = self._column(clause)
         if not np.isin(column.numbers, (0, 1)).all():
-            raise clause.at.error(
-                f"{column.name!r} is not a 0/1 column. Name a group, as in "
-                f"[{column.name}={column.values[0]}]. Its values: {listing(column.values)}.",
-            )
+            fix = f"as in [{column.name}={column.values[0]}]. Its values: {listing(column.values)}."
+            raise clause.at.error(f"{column.name!r} is not a 0/1 column. Name a group, {fix}")
         return Clause(clause.name, "=", ("1",), clause.at)
 
     def _column(self, clause: Clause) -> Column:

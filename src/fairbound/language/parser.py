@@ -1,7 +1,7 @@
 """Turn text into a `Statement`. Text is parsed, never evaluated."""
 
 import math
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from lark import Lark, Token, Transformer, Tree, UnexpectedInput, UnexpectedToken, v_args
@@ -59,6 +59,7 @@ WORD: /[^\s,()\[\]|<>=!"']+( +(?!(not\s+)?in\s*\[)[^\s,()\[\]|<>=!"']+)*/
 QUOTED: /"[^"]*"|'[^']*'/
 %ignore /\s+/
 """
+_parser = cache(partial(Lark, _GRAMMAR, parser="lalr", maybe_placeholders=True))
 
 _HINTS = {
     "<": "Compare with <= or >=, once. Quote a group name that holds such a sign.",
@@ -78,11 +79,6 @@ def parse(text: str) -> Statement:
         message = f"The constraint has {len(text):,} characters, past the limit of {MAX_LENGTH:,}."
         raise ConstraintError("past-limit", f"{message} Split it, or use gap(...) over all groups.")
     return _parse(text)
-
-
-@cache
-def _parser() -> Lark:
-    return Lark(_GRAMMAR, parser="lalr", maybe_placeholders=True)
 
 
 @lru_cache(maxsize=256)

@@ -102,10 +102,8 @@ class Resolver:
             raise at.error(message, "past-limit")
 
     def _spread(self, spread: Spread, within: Group) -> Node:
-        groups = [
-            self.groups.group(*within.conditions, *group.conditions)
-            for group in self.groups.every(spread.clauses)
-        ]
+        parts = self.groups.every(spread.clauses)
+        groups = [self.groups.group(*within.conditions, *part.conditions) for part in parts]
         before = self._nodes
         values = tuple(self._node(spread.inner, group) for group in groups)
         if isinstance(values[0], float):

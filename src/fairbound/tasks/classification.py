@@ -21,13 +21,11 @@ from fairbound.language.groups import Profiles, as_number
 from fairbound.language.resolve import Resolver
 from fairbound.language.syntax import Statement
 from fairbound.tasks.scores import chances_by_class, find_high_class, find_label, from_scores
-from fairbound.tasks.task import Observed, Task, column_name
+from fairbound.tasks.task import Observed, Series, Task, column_name
 from fairbound.words import listing
 
 MAX_CLASSES = 100
-_SAY_WHICH = (
-    "Scores need a `threshold`, and chances from which decisions are drawn `randomized=True`."
-)
+_SAY_WHICH = "Scores need a `threshold`, and chances that decisions follow `randomized=True`."
 _MAKE_CLASSES = (
     "Band it into classes (for a file, with a condition such as '>= 3' as `pos_label`), or use "
     "regression: measures such as Mean_Error, and in Python SeldonianRegressor."
@@ -46,18 +44,16 @@ class Classification(Task):
     other_measures = "gap(Mean_Prediction, sex)"
     excludes, reads_numbers, spread = ("y_range",), False, 0.5
 
-    def with_labels(self, y: "pd.Series[Any]", *, learnt: bool = True) -> tuple[Self, Array]:
+    def with_labels(self, y: Series, *, learnt: bool = True) -> tuple[Self, Array]:
         codes, classes = code_classes(y, "y", _MAKE_CLASSES, gaps=True)
         _check_no_mark(classes, "y", [self.pos_label])
         if learnt and len(classes) < 2:
-            message = f"`y` has only one class, {listing(classes)}. A classifier needs two."
-            raise Code.BAD_VALUE(message)
+            raise Code.BAD_VALUE(f"`y` has only one class, {listing(classes)}, and needs two.")
         if len({isinstance(label, str) for label in classes}) > 1:
-            message = f"`y` mixes text and numbers: {listing(classes)}. Use one kind."
-            raise Code.BAD_VALUE(message)
+            raise Code.BAD_VALUE(f"`y` mixes text and numbers: {listing(classes)}. Use one kind.")
         return self._typed_like(y, codes, classes), codes
 
-    def _typed_like(self, y: "pd.Series[Any]", codes: Array, classes: list[Any]) -> Self:
+    def _typed_like(self, y: Series, codes: Array, classes: list[Any]) -> Self:
         examples = combine([codes + np.intp(1)], len(codes))[1][-len(classes) :]
         return self._with(y, classes, y.iloc[examples].infer_objects().to_numpy())
 
@@ -143,22 +139,17 @@ class Classification(Task):
         resolvers = [Resolver(profiles, replace(self, positive=code)) for code in (0, 1)]
         for statement in statements:
             both = [resolver.constraint(statement) for resolver in resolvers]
-            first, second = (
-                evaluate(c.subject, {v: _random_means(v) for v in c.variables}) for c in both
-            )
-            if not np.allclose(first, second, equal_nan=True):
-                raise Code.MISSING_SETTING(
-                    f"{statement.text!r} depends on which class is positive. Set `pos_label` to "
-                    f"one of: {listing(classes)}."
-                )
+            values = [evaluate(c.subject, {v: _random_means(v) for v in c.variables}) for c in both]
+            if not np.allclose(values[0], values[1], equal_nan=True):
+                fix = f"Set `pos_label` to one of: {listing(classes)}."
+                message = f"{statement.text!r} depends on which class is positive. {fix}"
+                raise Code.MISSING_SETTING(message)
         return replace(self, positive=1)
 
 
-def code_classes(
-    column: "pd.Series[Any]", name: str, fix: str, *, gaps: bool = False
-) -> tuple[Array, list[Any]]:
+def code_classes(y: Series, name: str, fix: str, *, gaps: bool = False) -> tuple[Array, list[Any]]:
     """Code a column, unless it holds measurements and not classes."""
-    codes, classes = code_values(column, f"`{name}`", gaps=gaps)
+    codes, classes = code_values(y, f"`{name}`", gaps=gaps)
     if fractions := [c for c in classes if isinstance(c, float) and not c.is_integer()]:
         message = f"Unknown label type: `{name}` holds continuous values such as {fractions[0]}."
         raise Code.BAD_VALUE(f"{message} {fix}")
@@ -209,10 +200,8 @@ def _check_same_labels(classes: list[Any], decided: list[Any]) -> None:
     spellings = {str(value).strip(" .").casefold() for value in (*classes, *strangers)}
     plausible = len(classes) != 2 and len(strangers) == 1 and len(kinds) == 1
     if not plausible or len(spellings) <= len(classes):
-        raise Code.BAD_VALUE(
-            f"`y_pred` has {listing(strangers, most=5)}, and the labels are {listing(classes)}. "
-            f"Write decisions in the same labels. {_SAY_WHICH}"
-        )
+        fix = f"Write decisions in the labels, which are {listing(classes)}. {_SAY_WHICH}"
+        raise Code.BAD_VALUE(f"`y_pred` has {listing(strangers, most=5)}. {fix}")
 
 
 def _check_no_mark(classes: list[Any], name: str, meant: list[Any]) -> None:

@@ -27,7 +27,6 @@ from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 from fairbound.words import choices, listing
 
-_TRIED_ROWS = 200
 _FEW_RUNS = 8
 _SCREENED, _TOLD = 200_000, 10_000  # Candidate rows that show identifiers, and give-aways.
 _MOST_GROUPS = 20  # Past this many, the values of a sensitive column are amounts.
@@ -44,8 +43,7 @@ def make_split(spec: Spec, data: Dataset, *, raw: bool, forecast: bool = False) 
     if data.y is None:
         raise Code.MISSING_SETTING("fit requires y to be passed, but the target y is None.", "y")
     if len(data.y) < 2:
-        message = f"The table has {len(data.y)} sample(s), and a fit needs more rows."
-        raise Code.BAD_SHAPE(message, "X")
+        raise Code.BAD_SHAPE(f"The table has {len(data.y)} sample(s), and a fit needs more.", "X")
     data = data.with_groups(spec.columns)
     task, labels = spec.target.with_labels(data.y)
     _check_target_is_not_a_feature(data.X, data.y)
@@ -62,21 +60,17 @@ def make_split(spec: Spec, data: Dataset, *, raw: bool, forecast: bool = False) 
         sample = replace(sample, problem=sample.problem.with_units(data.units, units))
         tested = data.safety_rows
         if tested is not None and len(both := np.intersect1d(units[tested], units[~tested])):
-            raise Code.REPEATED_UNITS(
-                f"{len(both):,} of the `units` have rows among both the safety rows and the "
-                "training rows. Put all of a unit's rows on one side."
-            )
+            message = f"{len(both):,} of the `units` have both safety rows and training rows."
+            raise Code.REPEATED_UNITS(f"{message} Put all of a unit's rows on one side.")
     elif data.units is not None and sample.problem.plans and 0 not in data.X.shape:
         check_repeats(data.X, labels, data.sensitive, data.safety_rows)
 
     fraction = spec.fraction if sample.problem.plans else 0.0
-    split = Split.draw(sample, Seed(spec.seed, identity), fraction, data.safety_rows)
-    split = by_unit(split)
+    split = by_unit(Split.draw(sample, Seed(spec.seed, identity), fraction, data.safety_rows))
     if not spec.is_tuned and data.safety_rows is None:
         split = replace(split, candidates=np.arange(len(labels)))  # A plain fit keeps their order.
     columns = _choose_columns(split, data, raw)
-    tried = split.candidates[:_TRIED_ROWS]
-    if len(tried):
+    if len(tried := split.candidates[:200]):
         sample.own_values(tried)(sample.rows.labels[tried])  # A faulty measure raises now.
     return replace(split, table=replace(sample, columns=columns))
 
@@ -119,32 +113,28 @@ def _choose_columns(split: Split[Sample], data: Dataset, raw: bool) -> Columns:
     fields: dict[Any, Field] = {}
     if columns.framed:
         fields = {n: data.fields.get(n) or describe(data.X[n], parse=raw) for n in names}
-    table = pd.DataFrame(columns.select(take(data.X, candidates[:_SCREENED]))).set_axis(
-        names, axis=1
-    )
-    groups = _groups(split.table, withheld, candidates[:_TOLD])
+    screened, groups = candidates[:_SCREENED], _groups(split.table, withheld, candidates[:_TOLD])
+    table = pd.DataFrame(columns.select(take(data.X, screened))).set_axis(names, axis=1)
     unwanted = [
         name
         for name, column in table.items()
         if name not in allowed
-        if (raw and fields and is_identifier(column, fields[name], candidates[:_SCREENED]))
+        if (raw and fields and is_identifier(column, fields[name], screened))
         or (groups and gives_away(column.iloc[:_TOLD], groups))
     ]
     if len(unwanted) == len(names):
         raise Code.WITHHELD_COLUMN(
-            f"The only columns left, {listing(unwanted)}, give a group away or hold identifiers or "
-            "free text, and are withheld. Name one in `allow` to use it.",
+            f"Name a column in `allow`: the only ones left, {listing(unwanted)}, give a group away "
+            "or hold identifiers or free text, and are withheld.",
             "allow",
         )
-    columns = replace(
-        columns, used=tuple(i for i in columns.used if columns.names[i] not in unwanted)
-    )
+    used = tuple(index for index in columns.used if columns.names[index] not in unwanted)
+    columns = replace(columns, used=used)
     if not fields:
         return columns
     for name in fields.keys() & data.sensitive.keys():
-        if (values := data.X[name].dropna().unique()).size <= _MOST_GROUPS * (
-            1 if fields[name].kind == "number" else 5
-        ):
+        most = _MOST_GROUPS if fields[name].kind == "number" else 5 * _MOST_GROUPS
+        if (values := data.X[name].dropna().unique()).size <= most:
             fields[name] = structs.replace(fields[name], groups=tuple(map(plain, values.tolist())))
     missing = data.recipe["dialect"]["missing"] if data.recipe else ()
     kept = [field for name, field in fields.items() if name not in unwanted]
@@ -167,10 +157,8 @@ def _check_target_is_not_a_feature(X: Any, y: Any) -> None:
     for name, column in y.items() if isinstance(y, pd.DataFrame) else [(y.name, y)]:
         named = isinstance(X, pd.DataFrame) and isinstance(name, str) and name in X
         if named and X[name].equals(column):
-            raise Code.BAD_VALUE(
-                f"`X` holds the target column {name!r}, so the model would learn to copy it. Pass "
-                f"X.drop(columns={name!r})."
-            )
+            message = f"`X` holds the target column {name!r}, so the model would learn to copy it."
+            raise Code.BAD_VALUE(f"{message} Pass X.drop(columns={name!r}).")
 
 
 def warn_of_copies(training: Sample) -> None:
@@ -182,8 +170,5 @@ def warn_of_copies(training: Sample) -> None:
     for name, column in some.X.items():
         recodes = codes.max() < len(codes) / 2 and (column.factorize()[0] == codes).all()
         if recodes or column.tolist() == some.y.tolist():
-            warnings.warn(
-                f"Column {name!r} gives the target away. Unless it is known when the decision is "
-                "made, leave it out with `drop`.",
-                stacklevel=4,
-            )
+            fix = "Unless it is known when the decision is made, leave it out with `drop`."
+            warnings.warn(f"Column {name!r} gives the target away. {fix}", stacklevel=4)

@@ -22,7 +22,6 @@ from fairbound.tasks.spec import Spec
 from fairbound.words import choices, listing
 
 _MOST_COLUMNS, _MOST_LEVELS, _MOST_ROWS = 50, 20, 50_000  # By which propensities are checked.
-_ANY = -np.inf, np.inf
 
 
 def as_states(X: Any) -> Any:
@@ -32,16 +31,10 @@ def as_states(X: Any) -> Any:
 
 
 def log_dataset(
-    spec: Spec,
-    X: Any,
-    actions: Any = None,
-    rewards: Any = None,
-    *,
-    propensities: Any = None,
-    episodes: Any = None,
-    **roles: Any,
+    spec: Spec, X: Any, actions: Any = None, rewards: Any = None, **roles: Any
 ) -> Dataset:
     """The table for `Policy`. Any part of the log may be named among the columns of X."""
+    propensities, episodes = roles.pop("propensities", None), roles.pop("episodes", None)
     given = {"actions": actions, "rewards": rewards, "propensities": propensities}
     if isinstance(X, Dataset):
         if isinstance(X.y, pd.DataFrame):  # It has been checked. Episodes may have been redrawn.
@@ -76,16 +69,12 @@ def log_dataset(
     X = pd.DataFrame(index=range(len(taken))) if data.X is None else data.X
     if isinstance(X, pd.DataFrame):
         X = X.drop(columns=[name for _, names in found.values() for name in names])
-    known = dict(data.sensitive) | _used_columns(X, spec)
+    table = pd.DataFrame() if sparse.issparse(X) else pd.DataFrame(X).iloc[:, :_MOST_COLUMNS]
+    known = dict(data.sensitive) | {n: c for n, c in table.items() if n not in as_tuple(spec.drop)}
     chances = _propensities(parts["propensities"], taken, steps, known)
     y = pd.DataFrame({0: taken.array, 1: steps, 2: chances}).rename(columns={0: taken.name or 0})
     y = pd.concat([y, _rewards(parts["rewards"])], axis=1)
     return replace(data, X=X, y=y.set_axis(X.index) if isinstance(X, pd.DataFrame) else y)
-
-
-def _used_columns(X: Any, spec: Spec) -> dict[Any, Any]:
-    table = pd.DataFrame() if sparse.issparse(X) else pd.DataFrame(X).iloc[:, :_MOST_COLUMNS]
-    return {name: column for name, column in table.items() if name not in as_tuple(spec.drop)}
 
 
 def _part(given: Any, X: Any, name: str) -> tuple[Any, list[Any]]:
@@ -110,7 +99,8 @@ def _rewards(given: Any) -> pd.DataFrame:
             "would bias the test. Fill in the worst reward or, for unfinished episodes, keep "
             "only those that began early enough for all to have reached the horizon."
         )
-    return pd.DataFrame({n: as_numbers(c, "`rewards`", _ANY) for n, c in table.items()})
+    anything = -np.inf, np.inf
+    return pd.DataFrame({name: as_numbers(c, "`rewards`", anything) for name, c in table.items()})
 
 
 def _steps(data: Dataset) -> Array:
@@ -129,8 +119,7 @@ def _steps(data: Dataset) -> Array:
         counted = column.to_numpy(float, na_value=np.nan) - column.min()
         alike = counted.sum() == steps.sum() and (counted != steps).any()
         if alike and (counted[np.lexsort((counted, codes))] == steps).all():
-            message = f"The steps of `episodes` are out of order, going by {name!r}. {fix}"
-            raise Code.MISALIGNED(message)
+            raise Code.MISALIGNED(f"The steps of `episodes` are out of order by {name!r}. {fix}")
     return np.asarray(steps)
 
 
@@ -143,10 +132,8 @@ def chances_taken(given: Any, actions: "pd.Series[Any]", name: str) -> tuple[Arr
     codes, values = code_values(actions, "`actions`")
     if not {*map(str, values)} <= {*map(str, every)}:
         if not every.columns.equals(pd.RangeIndex(len(values))):
-            raise Code.AMBIGUOUS(
-                f"`{name}` has the columns {listing(every)}, and the actions are "
-                f"{listing(values)}. Give each action one column, and name it after that action."
-            )
+            fix = f"Give one for each action, named after it: {listing(values)}."
+            raise Code.AMBIGUOUS(f"`{name}` has the columns {listing(every)}. {fix}")
         every = every.set_axis(values, axis=1)
     table = np.column_stack([as_numbers(c, f"`{name}`", (0, 1)) for _, c in every.items()])
     if not np.allclose(table.sum(axis=1), 1, atol=0.02):
@@ -164,10 +151,8 @@ def _propensities(given: Any, actions: Any, steps: Array, known: dict[Any, Any])
     """
     chances, every = chances_taken(given, actions, "propensities")
     if not chances.all():
-        raise Code.BAD_VALUE(
-            f"`propensities` is 0 in {(chances == 0).sum():,} row(s), and an action that was taken "
-            "had some chance. Give that of the logged action, without rounding it."
-        )
+        fix = "An action that was taken had some chance: give that, without rounding it."
+        raise Code.BAD_VALUE(f"`propensities` is 0 in {(chances == 0).sum():,} row(s). {fix}")
     codes, values = code_classes(actions, "actions", BAND)
     rows = np.random.default_rng(0).permutation(np.flatnonzero(chances < 1))[:_MOST_ROWS]
     if not len(rows):

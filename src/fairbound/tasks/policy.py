@@ -1,7 +1,5 @@
 """Choosing actions, from a log that shows the reward of the action taken and of no other."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -54,19 +52,16 @@ class Policy(Classification):
         return isinstance(measure, Return) or (decisions and not self.episodic)
 
     def with_labels(self, y: Any, *, learnt: bool = True) -> tuple[Self, Array]:
-        codes, actions = code_classes(y.iloc[:, 0], "actions", BAND)
+        taken, episodic = y.iloc[:, 0], bool(y.iloc[0, 1] != ALONE)
+        codes, actions = code_classes(taken, "actions", BAND)
         if learnt and len(actions) < 2:
             raise Code.BAD_VALUE(f"`actions` is always {actions[0]!r}, so there is no choice.")
-        task = replace(self, episodic=bool(y.iloc[0, 1] != ALONE))._typed_like(
-            y.iloc[:, 0], codes, actions
-        )
+        task = replace(self, episodic=episodic)._typed_like(taken, codes, actions)
         if not task.episodic and (self.discount != 1 or self.horizon not in (None, 1)):
             message = "Give `episodes`, or leave out `discount` and `horizon`, which are for them."
             raise Code.CONFLICTING_SETTINGS(message)
         if not math.isfinite(whole := float(worth(task._steps, self.discount))):
-            raise Code.MISSING_SETTING(
-                "Episodes need a `horizon`, the most steps that count, or a `discount` under 1."
-            )
+            raise Code.MISSING_SETTING("Episodes need a `horizon` of steps, or `discount` under 1.")
         names = map(str, y.columns[3:])
         returns = {n: tuple(ends * whole) for n, ends in zip(names, task._ranges(y), strict=True)}
         return replace(task, returns=returns), codes
@@ -86,9 +81,8 @@ class Policy(Classification):
         for (name, column), (low, high) in zip(rewards.items(), ranges, strict=True):
             if not low <= column.min() <= column.max() <= high:
                 raise Code.BAD_VALUE(
-                    f"The rewards in {name!r} run from {column.min():g} to {column.max():g}, "
-                    f"outside the `reward_range` of {low:g} to {high:g}. It must hold for every "
-                    "possible step."
+                    f"The rewards in {name!r} run from {column.min():g} to {column.max():g}, but "
+                    f"`reward_range` is {low:g} to {high:g}. It must hold for every possible step."
                 )
         return ranges.clip([-np.inf, 0], [0, np.inf]) if self._steps > 1 else ranges
 
@@ -112,8 +106,8 @@ class Policy(Classification):
         yield "The propensities are the true chances with which the logged actions were taken."
         yield "Every action that the policy can take was possible under logging."
         for name, (low, high) in self.returns.items():
-            what = f"The return in {name!r}" if self.episodic else f"The reward in {name!r}"
-            yield f"{what} always lies between {low:g} and {high:g}."
+            what = "return" if self.episodic else "reward"
+            yield f"The {what} in {name!r} always lies between {low:g} and {high:g}."
         if self.episodic:
             most = f", over at most {self.horizon:,} steps" if self.horizon else ""
             yield f"A return adds up an episode's rewards at a discount of {self.discount:g}{most}."

@@ -18,18 +18,8 @@ from fairbound.tasks.spec import Spec
 class Population:
     """The true values of constraints under any predictions. Nothing is tested or promised.
 
-    Parameters
-    ----------
-    data : Dataset
-    spec : Spec
-        Its constraints and its `minimize` are resolved on all of `data`.
-    rows : slice
-        Those that make up the population.
-
-    Attributes
-    ----------
-    constraints, objective
-        To pass to `value`. Each has its `text`, its `limit`, and a `sign`: 1 for at most.
+    The `spec` is resolved on all of `data`, whose `rows` make up the population. That gives its
+    `constraints` and `objective`, each with a `text`, a `limit`, and a `sign`: 1 for at most.
 
     Examples
     --------

@@ -1,14 +1,12 @@
 """From a file to a Dataset, or to an audit's arguments, by a recipe that a model keeps."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -18,13 +16,7 @@ from fairbound.checks import as_tuple
 from fairbound.core.tree import Return
 from fairbound.core.types import Array
 from fairbound.data.dataset import CHECK, Dataset
-from fairbound.data.tables.labels import (
-    is_condition,
-    join_labels,
-    labels_from,
-    numbers_from,
-    respelled,
-)
+from fairbound.data.tables import labels
 from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.reading import count_rows, read_cases
 from fairbound.data.values.columns import Field
@@ -33,7 +25,7 @@ from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath
 from fairbound.errors import Code, InputError
 from fairbound.language.measures import MEASURES
 from fairbound.language.parser import parse
-from fairbound.language.syntax import Clause, error_at
+from fairbound.language.syntax import Clause
 from fairbound.tasks.scores import labels_named
 from fairbound.tasks.spec import Spec
 from fairbound.words import choices
@@ -65,9 +57,7 @@ class Recipe:
     split_by: str | None = None  # "safety" or "split", if a file named the safety rows.
     units: str | None = CHECK  # A column, or else as for `fit`.
     needs_target: bool = True  # Whether a constraint reads it.
-    log: Mapping[str, Any] = field(
-        default_factory=dict
-    )  # For a policy, the other roles of its `fit`.
+    log: Mapping[str, Any] = field(default_factory=dict)  # The other roles of a policy's `fit`.
 
     @classmethod
     def of(
@@ -79,15 +69,13 @@ class Recipe:
         metadata: StrPath | None = None,
         dialect: Dialect = PLAIN,
         units: str | None = CHECK,
-    ) -> Recipe:
+    ) -> Self:
         """The recipe for these settings. Here `pos_label` is as typed, and may be a condition."""
         if spec.target.reads_numbers and spec.pos_label is not None:
-            raise Code.CONFLICTING_SETTINGS(
-                "`pos_label` makes classes, and this is regression. Leave it out, or use a measure "
-                "for classes, such as demographic_parity(sex)."
-            )
+            fix = "Leave it out, or use a measure for classes, such as demographic_parity(sex)."
+            raise Code.CONFLICTING_SETTINGS(f"`pos_label` makes classes of a regression. {fix}")
         spec.check_meaning()
-        for reference in (r for statement in spec.everything for r in statement.references()):
+        for reference in spec.references:
             if isinstance(MEASURES.get(reference.name), Return) and spec.reward_range is None:
                 message = f"{reference.name} is a measure of policies. Use fairbound policy."
                 raise Code.CONFLICTING_SETTINGS(message)
@@ -122,10 +110,8 @@ class Recipe:
         if (target := self.target) is None:
             raise Code.MISSING_SETTING("Name the column to predict with `target`, or `metadata`.")
         if target in self.sensitive:
-            raise Code.CONFLICTING_SETTINGS(
-                f"{target!r} is the `target`, so it cannot also be a sensitive column. Measures "
-                "such as TPR and FPR look at the rows with one outcome."
-            )
+            message = f"{target!r} is the `target`, so it cannot also be a sensitive column."
+            raise Code.CONFLICTING_SETTINGS(f"{message} TPR and FPR look at rows with one outcome.")
         if safety and split:
             raise Code.CONFLICTING_SETTINGS("Give `safety` or `split`, and not both.")
         unused = [target, *self.drop, *self._ids, *(self.sensitive if self.group_blind else ())]
@@ -137,38 +123,30 @@ class Recipe:
         drop = [name for name in names if name in self.drop or (listed and name not in listed)]
         safety_rows = None if split is None else _saved_split(len(table), split)
         if safety is not None:
-            rows, needed = (
-                len(table),
-                [n for n in table if n not in drop or n in [*self.sensitive, *self._ids]],
-            )
-            table, named = self._append(
-                table, named, safety, {str(n): fields[str(n)] for n in needed}, unused
-            )
+            rows, unread = len(table), set(drop) - {*self.sensitive, *self._ids}
+            needed = {name: fields[name] for name in table.columns if name not in unread}
+            table, named = self._append(table, named, safety, needed, unused)
             safety_rows = np.arange(len(table)) >= rows
 
         y, settings = named[target], dict[str, Any](drop=drop)
         if self.numbers:
-            y = numbers_from(y)
+            y = labels.numbers_from(y)
         elif not self.log:
             # In Python the text "False" is true, so a model should not predict it.
             truth = {"True": True, "False": False}
             y = y.map(truth) if set(y.dropna().unique()) == set(truth) else y
-            y, settings["pos_label"] = labels_from(y, self.positive)
+            y, settings["pos_label"] = labels.labels_from(y, self.positive)
         groups = {name: (named if name in named else table)[name] for name in self.sensitive}
         recipe = replace(self, split_by="safety" if safety else "split" if split else None)
         stored, units = msgspec.to_builtins(recipe), named[self.units] if self._ids else self.units
         return Dataset(table[names], y, groups, safety_rows, settings, stored, (), units, fields)
 
-    def for_log(self, **roles: Any) -> Recipe:
+    def for_log(self, **roles: Any) -> Self:
         """The recipe for logged decisions. The `roles` of `SeldonianPolicy.fit` name columns."""
         log: dict[str, Any] = {"actions": self.target, "episodes": None}
         if self.metadata:
-            rewards = [name for name in self.metadata.columns if re.fullmatch("R|R_alt_.*", name)]
-            log |= {
-                "rewards": sorted(rewards),
-                "propensities": ["pi_b"],
-                "episodes": "episode_index",
-            }
+            rewards = sorted(n for n in self.metadata.columns if re.fullmatch("R|R_alt_.*", n))
+            log |= {"rewards": rewards, "propensities": ["pi_b"], "episodes": "episode_index"}
         log |= roles
         for name in ("actions", "rewards", "propensities"):
             if not log.get(name):
@@ -194,44 +172,41 @@ class Recipe:
         A column may say how many `people` each row stands for.
         """
         options: dict[str, Any] = {"metadata": self.metadata, "dialect": self.dialect}
-        labels = self._labels + ([] if self.texts else self.sensitive)  # A group table reads all.
+        written = self._labels + ([] if self.texts else self.sensitive)  # A group table reads all.
         amounts = [*self._amounts, *filter(None, [people])]
+        compared = labels.is_condition(self.positive)
         counts: Any = None
         options["complete"] = [*predictions, *self._ids]
+        as_numbers = not hard or (self.target is None and compared)
+        options["amounts"] = [*amounts, *predictions] if as_numbers else amounts
         with self._pointing():
             if hard:
-                compared = (
-                    predictions if self.target is None and is_condition(self.positive) else []
-                )
-                options["amounts"] = [*amounts, *compared]
-                table, counts = count_rows(path, [*labels, *amounts, *predictions], **options)
-                if self._ids:  # A unit's rows must be there to be drawn from.
-                    table, counts = table.loc[table.index.repeat(counts)].reset_index(), None
+                table, counts = count_rows(path, [*written, *amounts, *predictions], **options)
             else:
-                options |= {"amounts": [*amounts, *predictions], "unused": labels, "only": ()}
-                table = read_cases(path, labels=labels, **options)[1]
+                table = read_cases(path, labels=written, unused=written, only=(), **options)[1]
+        if hard and self._ids:  # A unit's rows must be there to be drawn from.
+            table, counts = table.loc[table.index.repeat(counts)].reset_index(), None
         if people:
-            counts = numbers_from(table[people]).to_numpy() * (1 if counts is None else counts)
+            each = labels.numbers_from(table[people]).to_numpy()
+            counts = each if counts is None else each * counts
         decided: Any = table[predictions[0]]
         if not hard:
-            decided = pd.DataFrame({name: numbers_from(table[name]) for name in predictions})
+            decided = pd.DataFrame({name: labels.numbers_from(table[name]) for name in predictions})
         truth: Any = None if self.target is None else table[self.target]
         positive: object = self.positive
         if truth is None:
             decided, positive = _labelled(decided, self.positive) if hard else (decided, positive)
         elif self.numbers:
-            truth = numbers_from(truth)
+            truth = labels.numbers_from(truth)
         else:
             # Outcomes and decisions come from different systems, and the label may follow either.
             if hard and (truth == positive).any():
-                decided = respelled(decided, like=truth)
-            elif hard and not is_condition(self.positive):
-                truth = respelled(truth, like=decided)
+                decided = labels.respelled(decided, like=truth)
+            elif hard and not compared:
+                truth = labels.respelled(truth, like=decided)
             truth, positive = _labelled(truth, self.positive)
             score_label = score_label and _labelled(truth, score_label)[1]
-            if len(predictions) > 1 and not any(
-                labels_named(n, truth.unique()) for n in predictions
-            ):
+            if predictions[1:] and not any(labels_named(n, truth.unique()) for n in predictions):
                 decided = decided.to_numpy()  # No name is about a label, so the order given counts.
         # Columns that make no group are not read, but count where `TPR(F)` needs there to be one.
         blank = pd.Series(0, index=table.index, dtype="int8")
@@ -251,17 +226,17 @@ class Recipe:
     @property
     def sensitive(self) -> list[str]:
         """Every sensitive column. The first is the one that `TPR(F)` and `MED_MF` mean."""
-        return list(dict.fromkeys([*self.declared, *(c.name for _, c in self._clauses)]))
+        return list(dict.fromkeys([*self.declared, *(clause.name for clause in self._clauses)]))
 
     @property
-    def _clauses(self) -> list[tuple[str, Clause]]:
-        return [(text, clause) for text in self.texts for clause in parse(text).column_clauses()]
+    def _clauses(self) -> list[Clause]:
+        return [clause for text in self.texts for clause in parse(text).column_clauses()]
 
     @property
     def _amounts(self) -> list[str]:
         """The target and group columns that are read as numbers."""
-        found = [c.name for _, c in self._clauses if c.operator.startswith(("<", ">"))]
-        if self.target is not None and (self.numbers or is_condition(self.positive)):
+        found = [clause.name for clause in self._clauses if clause.operator.startswith(("<", ">"))]
+        if self.target is not None and (self.numbers or labels.is_condition(self.positive)):
             found.append(self.target)
         return list(dict.fromkeys(found))
 
@@ -283,18 +258,14 @@ class Recipe:
         try:
             yield
         except MissingColumn as error:
-            for text, clause in self._clauses:
-                if clause.name == error.name:
-                    fix = choices(clause.name, error.columns)
-                    message = f"There is no column {clause.name!r}. {fix}"
-                    raise error_at(error.code, text, clause.at, message) from None
+            if clause := next((c for c in self._clauses if c.name == error.name), None):
+                message = f"There is no column {error.name!r}. {choices(error.name, error.columns)}"
+                raise clause.at.error(message, error.code) from None
             raise
 
     def _read(self, path: StrPath, **columns: Any) -> tuple[pd.DataFrame, pd.DataFrame]:
         # Naming the columns checks that they exist, and spells them as the settings do.
-        features = (
-            [n for n in self.metadata.features if n not in self.drop] if self.metadata else ()
-        )
+        features = [n for n in getattr(self.metadata, "features", ()) if n not in self.drop]
         columns["names"] = [*self.sensitive, *self._logged, *features]
         columns |= {"labels": self._labels, "amounts": self._amounts, "complete": self._ids}
         with self._pointing():
@@ -319,18 +290,16 @@ class Recipe:
             more, more_named = bare._read(path, only=needed, fields=fields, unused=unused)
             more_named[error.name] = named[error.name].iloc[:0]
         if more[needed].equals(table[needed]):
-            raise Code.REPEATED_UNITS(
-                f"`safety` {str(path)!r} has the same rows as the training table. A test on those "
-                "proves nothing: give other rows, or leave it out."
-            )
-        joined = {name: join_labels(named[name], more_named[name]) for name in named}
+            message = f"`safety` {str(path)!r} has the same rows as the training table."
+            raise Code.REPEATED_UNITS(f"{message} A test on those proves nothing: give other rows.")
+        joined = {name: labels.join_labels(named[name], more_named[name]) for name in named}
         return pd.concat([table, more], ignore_index=True), pd.DataFrame(joined)
 
 
 def _labelled(column: Any, typed: Any) -> tuple[Any, Any]:
     """A label that these rows lack stays as typed, since a monitor may have met it before."""
     try:
-        return labels_from(column, typed)
+        return labels.labels_from(column, typed)
     except InputError as error:
         if error.code != Code.BAD_SETTING:
             raise
@@ -339,18 +308,15 @@ def _labelled(column: Any, typed: Any) -> tuple[Any, Any]:
 
 def _saved_split(rows: int, path: StrPath) -> Array:
     """The split in the JSON of a forecast."""
-    message = f"`split` {str(path)!r} is not what fit --dry-run --json prints."
     try:
         forecast = json.loads(Path(path).read_bytes())
         size, positions = int(forecast["rows"]), np.array([*forecast["safety_rows"]], int)
     except (ValueError, LookupError, TypeError, OverflowError):
-        raise Code.UNREADABLE_FILE(message) from None
+        size, positions = rows, np.empty(0)  # Refused below.
     if size != rows:
-        raise Code.BAD_SHAPE(
-            f"`split` is for a table of {size:,} rows, and this one has {rows:,}. Where rows "
-            "change, keep the safety rows in a file of their own, and use `safety`."
-        )
+        fix = "Where rows change, keep the safety rows in a file of their own, and use `safety`."
+        raise Code.BAD_SHAPE(f"`split` is for {size:,} rows, and this table has {rows:,}. {fix}")
     mask = np.isin(np.arange(rows), positions)
     if not 0 < len(positions) == mask.sum() < rows:
-        raise Code.UNREADABLE_FILE(message)
+        raise Code.UNREADABLE_FILE(f"`split` {str(path)!r} is not from fit --dry-run --json.")
     return mask

@@ -16,7 +16,7 @@ from fairbound.data.coding import code_profiles
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import take
 from fairbound.data.withholding import Columns
-from fairbound.errors import Code, InputError
+from fairbound.errors import Code
 from fairbound.language.measures import Measure
 from fairbound.language.resolve import Resolver
 from fairbound.tasks.problem import Problem
@@ -72,9 +72,7 @@ class Sample:
 
     def label_keys(self) -> list[Array]:
         """Keys by which `deal` spreads the labels evenly."""
-        return (
-            [self.rows.labels] if self.rows.known is None else [self.rows.labels, self.rows.known]
-        )
+        return [key for key in (self.rows.labels, self.rows.known) if key is not None]
 
     def deal(self, keys: list[Array], folds: int) -> Array:
         """Each row's fold. Units stay whole, and the last key is spread the most evenly."""
@@ -130,9 +128,8 @@ def make_sample(
     task = replace(task, unlabelled=unlabelled).settled(profiles, spec.everything)
     resolve = Resolver(profiles, task).constraint
     constraints = tuple(map(resolve, spec.statements))
-    problem = Problem(
-        spec, task, profiles, constraints, resolve(spec.objective) if spec.objective else None
-    )
+    objective = resolve(spec.objective) if spec.objective else None
+    problem = Problem(spec, task, profiles, constraints, objective)
     # The table's fingerprint depends on the safety rows, so rows to train on get the seed alone.
     rows = Rows(codes, labels, task, Seed(spec.seed, "0"), known=known if unlabelled else None)
     log = task.log(data.y, labels, approximate=not spec.bound.distribution_free)
@@ -140,24 +137,21 @@ def make_sample(
 
 
 def _checked(name: str, measure: Measure, y: Array, X: Any, predictions: Array) -> Array:
-    def refusal(problem: str) -> InputError:
-        return Code.BAD_MEASURE(f"The measure {name!r} {problem}", "measures")
-
     values = np.asarray(measure.function(y, predictions, X), float)
     if values.shape != y.shape:
-        raise refusal("must return one number per row.")
+        raise Code.BAD_MEASURE(f"The measure {name!r} must return one number per row.")
     if not measure.limits[0] <= values.min() <= values.max() <= measure.limits[1]:
-        raise refusal(
-            f"gave values from {values.min():g} to {values.max():g}, outside its limits "
-            f"{measure.limits}. They must hold for every possible row."
+        raise Code.BAD_MEASURE(
+            f"The measure {name!r} gave values from {values.min():g} to {values.max():g}, outside "
+            f"its limits {measure.limits}. They must hold for every possible row."
         )
     # Values that depend on other rows are not independent, which would void the promise.
     for rows in (slice(1), slice(len(values) // 2, None)):
         labels = y[rows] if measure.reads_labels else y[rows][::-1]
         part = measure.function(labels, predictions[rows], None if X is None else take(X, rows))
         if not np.allclose(part, values[rows]):
-            raise refusal(
-                "gives a row another value when other rows are left out. Each value must come "
-                "from that row alone, and not from `y` if the measure has `reads_labels=False`."
+            raise Code.BAD_MEASURE(
+                f"The measure {name!r} gives a row another value when other rows are left out. "
+                "Each must come from its row alone, and with `reads_labels=False` not from `y`."
             )
     return values

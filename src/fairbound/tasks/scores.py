@@ -12,10 +12,10 @@ from fairbound.core.types import Array
 from fairbound.data.coding import as_numbers, in_own_precision
 from fairbound.errors import Code
 from fairbound.language.groups import as_number, matches
+from fairbound.tasks.task import Series
 from fairbound.words import listing
 
 _CLEAR = 3.0  # Standard errors from which the true labels show which way a score points.
-_SAMPLE = 50_000
 _ROUNDED = 0.005  # The most that rounding to two places moves a chance.
 
 
@@ -46,10 +46,8 @@ def chances_by_class(table: Any, classes: list[Any]) -> tuple[Array, list[Any]]:
         classes = sorted(names, key=lambda name: (isinstance(name, str), name))
     found = [labels_named(name, classes) for name in names]
     if sorted(found) != [[code] for code in range(len(classes))]:
-        raise Code.AMBIGUOUS(
-            f"The chances are in the columns {listing(names)}, and the labels are "
-            f"{listing(classes)}. Give each label one column, and name it after that label."
-        )
+        fix = f"Give one for each label, named after it: {listing(classes)}."
+        raise Code.AMBIGUOUS(f"The chances are in the columns {listing(names)}. {fix}")
     return _normalized(chances[:, np.argsort(np.ravel(found))], classes), classes
 
 
@@ -64,7 +62,7 @@ def _normalized(table: Array, classes: Sequence[Any]) -> Array:
     return np.asarray(table / totals)
 
 
-def from_scores(column: "pd.Series[Any]", high: int, threshold: float | None) -> Array:
+def from_scores(column: Series, high: int, threshold: float | None) -> Array:
     """Decisions, or else chances, from one score per row that points to the class `high`."""
     scores = as_numbers(column, "`y_pred`", (-math.inf, math.inf))
     if threshold is None:
@@ -77,18 +75,12 @@ def from_scores(column: "pd.Series[Any]", high: int, threshold: float | None) ->
 
 
 def find_high_class(
-    column: "pd.Series[Any]",
-    labels: Array | None,
-    classes: list[Any],
-    positive: int | None,
-    score_label: Any,
+    column: Series, labels: Array | None, classes: list[Any], positive: int | None, score_label: Any
 ) -> int:
     """The class that a high score points to: the one named or, beyond doubt, the positive one."""
     if len(classes) != 2 or (positive is None and score_label is None):
-        raise Code.MISSING_SETTING(
-            "One score per row needs two classes, and `pos_label` to say which one a "
-            f"high score means. The labels are {listing(classes)}."
-        )
+        needs = "two classes, and `pos_label` to say which one a high score means"
+        raise Code.MISSING_SETTING(f"A score needs {needs}. The labels are {listing(classes)}.")
     if score_label is not None:
         return find_label(classes, score_label, "score_label")
     assert positive is not None
@@ -116,7 +108,7 @@ def _as_rank(label: Any) -> float:
 
 def _lead(scores: Array, inside: Array) -> float:
     """By how many standard errors the rows inside outrank the others, as in Wilcoxon's test."""
-    stride = len(scores) // _SAMPLE + 1
+    stride = len(scores) // 50_000 + 1
     ranks, inside = pd.Series(scores[::stride], dtype=float).rank().to_numpy(), inside[::stride]
     if np.ptp(ranks) > 0 and 0 < inside.mean() < 1:
         return float(np.corrcoef(ranks, inside)[0, 1] * math.sqrt(len(ranks)))
@@ -127,8 +119,6 @@ def find_label(classes: Sequence[Any], label: Any, parameter: str) -> int:
     """The code of the class that a parameter names."""
     found = [i for i, c in enumerate(classes) if c == label] or matches(str(label), classes)
     if len(found) != 1:
-        raise Code.BAD_SETTING(
-            f"The class {label!r} is not one of the labels. Set `{parameter}` to one of: "
-            f"{listing(classes)}."
-        )
+        fix = f"Set `{parameter}` to one of: {listing(classes)}."
+        raise Code.BAD_SETTING(f"The class {label!r} is not one of the labels. {fix}")
     return found[0]

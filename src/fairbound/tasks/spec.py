@@ -1,7 +1,7 @@
 """Every setting of a fit or an audit, with its default, checked once."""
 
 import secrets
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -77,16 +77,12 @@ class Spec:
     random_state: int | None = 0
 
     def __post_init__(self) -> None:
-        choices: dict[str, Collection[Any]] = {
-            "task": TASKS if self.task else [None],
-            "randomized": (False, True),
-            "group_blind": (True, False),
-            "inequality": INEQUALITIES,
-            "safety_test": ("joint", "classic"),
-            "strategy": STRATEGIES,
-        }
-        for name, allowed in choices.items():
-            check_choice(name, getattr(self, name), allowed)
+        check_choice("task", self.task, TASKS if self.task else [None])
+        check_choice("randomized", self.randomized, (False, True))
+        check_choice("group_blind", self.group_blind, (True, False))
+        check_choice("inequality", self.inequality, INEQUALITIES)
+        check_choice("safety_test", self.safety_test, ("joint", "classic"))
+        check_choice("strategy", self.strategy, STRATEGIES)
         object.__setattr__(self, "constraints", as_tuple(self.constraints))
         self.deltas, self.seed, self.target, self.fraction  # noqa: B018 (Each has its checks.)
 
@@ -107,6 +103,10 @@ class Spec:
     @property
     def everything(self) -> tuple[Statement, ...]:
         return (*self.statements, self.objective) if self.objective else self.statements
+
+    @property
+    def references(self) -> list[Reference]:
+        return [reference for statement in self.everything for reference in statement.references()]
 
     @property
     def columns(self) -> list[str | None]:
@@ -140,7 +140,7 @@ class Spec:
     @cached_property
     def target(self) -> Task:
         """The task, before it has seen any labels."""
-        names = {r.name for statement in self.everything for r in statement.references()}
+        names = {reference.name for reference in self.references}
         types = {type(MEASURES[name]) for name in names & MEASURES.keys()}
         numbers = types == {Loss} or (self.y_range is not None and types != {Rate})
         implied = "regression" if numbers else "classification"
@@ -148,8 +148,7 @@ class Spec:
         for name in task.excludes:
             if getattr(self, name) is not None and getattr(self, name) is not False:
                 fix = f"Leave it out, or use other measures, such as {task.other_measures}."
-                message = f"`{name}` is not for {task.kind}. {fix}"
-                raise Code.CONFLICTING_SETTINGS(message)
+                raise Code.CONFLICTING_SETTINGS(f"`{name}` is not for {task.kind}. {fix}")
         own = {name: m for name, m in check_measures(self.measures).items() if name in names}
         given = {name: getattr(self, name) for name in task.settings}
         given["randomized"] = bool(given.get("randomized", True))
@@ -158,10 +157,8 @@ class Spec:
     def label_readers(self) -> Iterator[tuple[Statement, Reference]]:
         """Each measure in the constraints that needs the true labels."""
         known: dict[str, Any] = {**MEASURES, **self.target.measures}
-        found = ((statement, r) for statement in self.statements for r in statement.references())
-        return (
-            pair for pair in found if pair[1].name in known and known[pair[1].name].reads_labels
-        )
+        readers = {name for name, measure in known.items() if measure.reads_labels}
+        return ((s, r) for s in self.statements for r in s.references() if r.name in readers)
 
     def knows(self, statement: Statement) -> bool:
         """Whether every measure in a statement exists."""
@@ -181,20 +178,18 @@ class Spec:
                 "`optimizer='threshold'` keeps sensitive columns from the model, and "
                 "`group_blind=False` would let it use them. Leave one of the two out."
             )
-        for statement in self.everything:
-            for reference in statement.references():
-                favours = reference.favours and self.target.measure_type is Rate
-                if favours and not reference.classes and self.pos_label is None:
-                    message = (
-                        "This compares how often groups get the favourable outcome, and in many "
-                        "tables 1 is the bad one. Set `pos_label` to the favourable label"
-                    ) + (f", one of: {listing(classes)}." if classes else ".")
-                    raise reference.at.error(message, "missing-setting")
-            for clause in (c for s in statement.spreads() for c in s.clauses if c.operator == "!="):
-                name, value = clause.name, clause.literals[0]
-                message = (
-                    f"Among all groups, != could mean two things. To leave {value!r} out and "
-                    f"compare the others, write {name} not in [{value}]. To compare it with all "
-                    f"the others together, write {name} = {value}."
+        for reference in self.references if self.target.measure_type is Rate else ():
+            if reference.favours and not reference.classes and self.pos_label is None:
+                among = f", one of: {listing(classes)}" if classes else ""
+                raise reference.at.error(
+                    "This compares how often groups get the favourable outcome, and in many tables "
+                    f"1 is the bad one. Set `pos_label` to the favourable label{among}.",
+                    "missing-setting",
                 )
-                raise clause.at.error(message, "ambiguous")
+        spreads = (spread for statement in self.everything for spread in statement.spreads())
+        for name, _, [value], at in (c for s in spreads for c in s.clauses if c.operator == "!="):
+            raise at.error(
+                f"Among all groups, != could mean two things. Write {name} not in [{value}] to "
+                f"compare the others, or {name} = {value} to compare it with all of them together.",
+                "ambiguous",
+            )

@@ -17,14 +17,9 @@ from fairbound.language.groups import Profiles
 from fairbound.language.resolve import Target
 from fairbound.language.syntax import Statement
 
-_DRAWN = "drawn from the population that the model will meet."
-_ROWS = f"One row per person, none oversampled, {_DRAWN}"
-_UNITS = (
-    f"The units are {_DRAWN} Rates are per unit: each counts once, through one of its rows picked "
-    "at random, however many it has."
-)
 # An audit's task, its labels and its outputs, and what its certificate should note.
 Observed: TypeAlias = tuple["Task", Array, Array, tuple[str, ...]]
+Series: TypeAlias = "pd.Series[Any]"
 
 
 @dataclass(frozen=True)
@@ -47,7 +42,7 @@ class Task(Target):
     settings: ClassVar[tuple[str, ...]] = ("pos_label", "randomized")  # Fields that `Spec` fills.
     spread: ClassVar[float]  # A typical standard deviation, as a share of a term's range.
 
-    def with_labels(self, y: "pd.Series[Any]", *, learnt: bool = True) -> tuple[Self, Array]:
+    def with_labels(self, y: Series, *, learnt: bool = True) -> tuple[Self, Array]:
         """The task for this target, and its codes. They may have to be `learnt` from."""
         # A model that is only measured need not keep to the range.
         task = self if learnt else replace(self, limits=(-math.inf, math.inf))
@@ -111,7 +106,11 @@ class Task(Target):
 
     def sampling(self, units: bool) -> str:
         """How the rows must have been drawn."""
-        return _UNITS if units else _ROWS
+        drawn = "drawn from the population that the model will meet."
+        rates = "each counts once, through one of its rows picked at random, however many it has."
+        if units:
+            return f"The units are {drawn} Rates are per unit: {rates}"
+        return f"One row per person, none oversampled, {drawn}"
 
     def assumptions(self) -> Iterator[str]:
         low, high = self.limits
@@ -132,5 +131,5 @@ class Task(Target):
         return bool((sizes >= each).sum() >= min(len(sizes), 2))
 
 
-def column_name(column: "pd.Series[Any] | None") -> str | None:
+def column_name(column: "Series | None") -> str | None:
     return column.name if column is not None and isinstance(column.name, str) else None
