@@ -40,7 +40,7 @@ class PlotOptions(msgspec.Struct, forbid_unknown_fields=True):
         for key in ("labels", "order"):
             if wrong := [name for name in getattr(self, key) if name not in names]:
                 fix = choices(wrong[0], names)
-                raise Code.BAD_SETTING(f"`{key}` has {wrong[0]!r}, which the results lack. {fix}")
+                raise Code.BAD_SETTING(f"{wrong[0]!r} in `{key}` is not in the experiment. {fix}")
 
 
 def plot_experiment(

@@ -123,7 +123,7 @@ def run_experiment(
     check_whole("seed", seed)
     check_whole("workers", 1 if workers is None else workers, least=1)
     if workers is not None and scheduler is not None:
-        raise Code.CONFLICTING_SETTINGS("Give `workers` or `scheduler`: a cluster has its own.")
+        raise Code.CONFLICTING_SETTINGS("Give local `workers` or a Dask `scheduler`, not both.")
     if violation is not None and not callable(violation):
         raise bad_setting("violation", "a function(y_true, y_pred)", violation)
     sizes = as_tuple(np.logspace(-4, 0, 15) if fractions is None else fractions)
@@ -139,7 +139,7 @@ def run_experiment(
     performance = spec.target.performance if performance is None else performance
     learners = make_learners(models, baselines, spec)
     if (total := len(texts) * len(learners) * len(sizes) * trials) > MAX_TRIALS:
-        raise Code.PAST_LIMIT(f"{total:,} `trials` in all are past the limit of {MAX_TRIALS:,}.")
+        raise Code.PAST_LIMIT(f"Lower `trials`: {total:,} is past the limit of {MAX_TRIALS:,}.")
     # Trials draw rows with replacement, so their repeats are independent draws from the pool.
     roles = log | {"sensitive_features": sensitive_features, "units": None}
     data = replace(make_estimator(spec)._dataset(X, y, **roles), units=None)

@@ -25,7 +25,7 @@ from fairbound.tasks.task import Observed, Series, Task, column_name
 from fairbound.words import listing
 
 MAX_CLASSES = 100
-_SAY_WHICH = "Scores need a `threshold`, and chances that decisions follow `randomized=True`."
+_SAY_WHICH = "Scores need a `threshold`, and chances for random decisions need `randomized=True`."
 _MAKE_CLASSES = (
     "Band it into classes (for a file, with a condition such as '>= 3' as `pos_label`), or use "
     "regression: measures such as Mean_Error, and in Python SeldonianRegressor."

@@ -88,8 +88,8 @@ class Problem:
         for variable in (v for constraint in self.constraints for v in constraint.variables):
             if spec.bound.distribution_free and not all(map(math.isfinite, variable.limits)):
                 raise Code.MISSING_SETTING(
-                    f"The test of {variable.text} needs `y_range`: the least and greatest value "
-                    "that the target could ever take, from its definition and not from the data."
+                    f"The test of {variable.text} needs the target's range. Set `y_range` to the "
+                    "least and greatest value possible: from its definition, not from the data."
                 )
         pairs = zip(self.constraints, spec.deltas, strict=True)
         return tuple(make_plan(*pair, classic=spec.safety_test == "classic") for pair in pairs)

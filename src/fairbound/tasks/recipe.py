@@ -73,7 +73,7 @@ class Recipe:
         """The recipe for these settings. Here `pos_label` is as typed, and may be a condition."""
         if spec.target.reads_numbers and spec.pos_label is not None:
             fix = "Leave it out, or use a measure for classes, such as demographic_parity(sex)."
-            raise Code.CONFLICTING_SETTINGS(f"`pos_label` makes classes of a regression. {fix}")
+            raise Code.CONFLICTING_SETTINGS(f"`pos_label` makes classes; this is regression. {fix}")
         spec.check_meaning()
         for reference in spec.references:
             if isinstance(MEASURES.get(reference.name), Return) and spec.reward_range is None:
@@ -318,5 +318,6 @@ def _saved_split(rows: int, path: StrPath) -> Array:
         raise Code.BAD_SHAPE(f"`split` is for {size:,} rows, and this table has {rows:,}. {fix}")
     mask = np.isin(np.arange(rows), positions)
     if not 0 < len(positions) == mask.sum() < rows:
-        raise Code.UNREADABLE_FILE(f"`split` {str(path)!r} is not from fit --dry-run --json.")
+        message = f"`split` {str(path)!r} is not what fit --dry-run --json prints."
+        raise Code.UNREADABLE_FILE(message)
     return mask
