@@ -9,9 +9,11 @@ from zipfile import ZipFile
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 
 from fairbound import load, save, verify
 from fairbound.models.portable.model import Portable
+from fairbound.records.format1 import migrating
 
 STORE = Path(__file__).parents[1] / "persistence"
 TABLE = pd.read_csv(STORE / "format1" / "table.csv")
@@ -55,6 +57,21 @@ def test_format_1_is_saved_again_as_plain_data_and_exports(name, path):
     columns = {"job": X.job.to_numpy(object), "score": X.score.to_numpy()}
     found = onnxruntime.InferenceSession(exported).run(["prediction"], columns)[0]
     np.testing.assert_allclose(found, model.predict(X))
+
+
+@pytest.mark.parametrize("name", ["default", "forest", "kkt", "linear", "number"])
+def test_format_1_that_is_not_plain_data_is_rebuilt(name, monkeypatch, path):
+    def unknown(*_):
+        raise ValueError("one of its steps is not known")
+
+    name = f"format1-sklearn{sklearn.__version__.rpartition('.')[0]}/{name}"
+    if name not in RECORDED:
+        pytest.skip("no file was written with this release of scikit-learn")
+    monkeypatch.setattr(migrating, "convert", unknown)
+    save(load(STORE / f"{name}.model"), path)
+    assert_as_recorded(model := load(path), name)
+    assert not isinstance(model.estimator_, Portable)
+    assert verify(model, X, TABLE[model.certificate_.target]).passed
 
 
 def test_none_needs_scikit_learn():

@@ -47,7 +47,7 @@ def _last_step(name: str, kind: str) -> Any:
         message = f"The model {name!r} needs its library: pip install 'fairbound[{name}]'."
         raise Code.NOT_AVAILABLE(message, "model") from None
     if name == "lightgbm":
-        return getattr(library, f"LGBM{kind}")(verbose=-1)
+        return getattr(library, f"LGBM{kind}")(verbose=-1, n_jobs=0)  # As many as OpenMP allows.
     from fairbound.models.labelled import LabelledXGBClassifier
 
     model = library.XGBRegressor if kind == "Regressor" else LabelledXGBClassifier
