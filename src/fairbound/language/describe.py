@@ -6,7 +6,7 @@ from typing import TypeAlias
 from fairbound.core.tree import Rate
 from fairbound.language.groups import LISTS
 from fairbound.language.measures import MEASURES
-from fairbound.language.syntax import Call, Reference, Spread, Syntax
+from fairbound.language.parser import Call, Reference, Spread, Syntax
 
 Classes: TypeAlias = Callable[[Reference], list[str]]
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from fairbound.core.tree import Group
 from fairbound.language.groups import LISTS, Column, Condition, Profiles, as_number, matches
-from fairbound.language.syntax import Clause, Place
+from fairbound.language.parser import Clause, Place
 from fairbound.words import choices, listing
 
 MAX_GROUPS = 100

@@ -2,8 +2,7 @@
 
 import re
 
-from fairbound.language.parser import MAX_LENGTH, parse
-from fairbound.language.syntax import Place
+from fairbound.language.parser import MAX_LENGTH, Place, parse
 
 _BINARY = {"+": "+", "-": "-", "*": "*", "/": "/", "^": "**"}
 _TOKEN = re.compile(r"[^\s(]+\([^)]*\)|\S+")

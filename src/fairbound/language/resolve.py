@@ -16,8 +16,7 @@ from fairbound.language.describe import describe
 from fairbound.language.groups import Profiles
 from fairbound.language.lookup import BANDING, GroupFinder, find
 from fairbound.language.measures import MEASURES, Measure
-from fairbound.language.parser import NAMED_FORMS
-from fairbound.language.syntax import Call, Place, Reference, Spread, Statement, Syntax
+from fairbound.language.parser import NAMED_FORMS, Call, Place, Reference, Spread, Statement, Syntax
 from fairbound.words import choices, listing
 
 MAX_NODES = 100_000

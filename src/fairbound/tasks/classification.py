@@ -18,8 +18,8 @@ from fairbound.data.values.columns import MISSING
 from fairbound.data.values.text import FORMAT_1
 from fairbound.errors import Code
 from fairbound.language.groups import Profiles, as_number
+from fairbound.language.parser import Statement
 from fairbound.language.resolve import Resolver
-from fairbound.language.syntax import Statement
 from fairbound.tasks.scores import chances_by_class, find_high_class, find_label, from_scores
 from fairbound.tasks.task import Observed, Series, Task, column_name
 from fairbound.words import listing

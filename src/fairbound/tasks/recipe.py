@@ -24,8 +24,7 @@ from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.text import FORMAT_1, MissingColumn, StrPath
 from fairbound.errors import Code, InputError
 from fairbound.language.measures import MEASURES
-from fairbound.language.parser import parse
-from fairbound.language.syntax import Clause
+from fairbound.language.parser import Clause, parse
 from fairbound.tasks.scores import labels_named
 from fairbound.tasks.spec import Spec
 from fairbound.words import choices

@@ -15,8 +15,7 @@ from fairbound.core.tree import Loss, Rate
 from fairbound.core.types import Limits
 from fairbound.errors import Code
 from fairbound.language.measures import MEASURES, Measure, check_measures
-from fairbound.language.parser import parse
-from fairbound.language.syntax import Reference, Statement
+from fairbound.language.parser import Reference, Statement, parse
 from fairbound.tasks.classification import Classification
 from fairbound.tasks.policy import Policy
 from fairbound.tasks.regression import Regression, check_range

@@ -14,8 +14,8 @@ from fairbound.data.coding import as_numbers
 from fairbound.data.frames import as_column
 from fairbound.errors import Code
 from fairbound.language.groups import Profiles
+from fairbound.language.parser import Statement
 from fairbound.language.resolve import Target
-from fairbound.language.syntax import Statement
 
 # An audit's task, its labels and its outputs, and what its certificate should note.
 Observed: TypeAlias = tuple["Task", Array, Array, tuple[str, ...]]
