@@ -70,6 +70,14 @@ def test_a_refusal_changes_no_file(cli, line, naming):
     assert {path: path.read_bytes() for path in before} == before and len(before) == 4
 
 
+def test_help_lists_only_what_a_monitor_takes_and_a_seed_is_kept(cli):
+    shown = cli("monitor --help").out
+    assert "--inequality" not in shown and "--safety-test" not in shown and "afresh" in shown
+    hiring("may.csv")
+    assert cli(f"monitor s.json may.csv {WATCH} --seed 7").status == 0
+    assert json.loads(Path("s.json").read_text())["seed"] == 7
+
+
 def test_a_tiny_file_may_lack_the_positive_label_and_equal_another(cli):
     hiring("may.csv")
     cli(f"monitor s.json may.csv {WATCH}")
@@ -100,7 +108,8 @@ class TestOfAModel:
         fitted(0).drop(columns="repaid").to_csv("may.csv", index=False)
         fitted(0).to_csv("may-outcomes.csv", index=False)
         june = fitted(1)
-        june.assign(income=june.income - 2 * (june.sex == "F"), repaid="").to_csv("june.csv")
+        drift = np.where(june.sex == "F", -2, 2)
+        june.assign(income=june.income + drift, repaid="").to_csv("june.csv")
         lines = "may.csv", "june.csv", "may-outcomes.csv --batch may.csv"
         runs = [cli(f"monitor s.json {line} --model m.model --json") for line in lines]
         assert [run.status for run in runs] == [0, 1, 1]

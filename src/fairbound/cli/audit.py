@@ -22,7 +22,7 @@ _KEPT = "constraints", "pos_label", "y_range", "randomized"  # From a model, by 
 _TELLING = 50  # With fewer changes down the decisions, two files may well be equal by chance.
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Decisions:
     """What the system decided"""
 
@@ -49,17 +49,14 @@ class Decisions:
         settings["threshold"] = self.threshold
         with suppress(TypeError, ValueError):
             settings["threshold"] = float(settings["threshold"])
+        meaning: dict[str, Any] = {"score_label": self.score_label, "people": self.counts}
         with step("Reading the table"):
-            return settings | recipe.read_decisions(
-                data, self.predictions, hard=hard, score_label=self.score_label, people=self.counts
-            )
+            return settings | recipe.read_decisions(data, self.predictions, hard=hard, **meaning)
 
 
 @command(
     "fairbound audit log.parquet --prediction decision --positive approved \\",
     '    --constraint "disparate_impact(race) >= 0.8"',
-    "fairbound audit scores.csv --target repaid --prediction score --threshold 0.5 --json \\",
-    '    --constraint "equalized_odds(sex) <= 0.1"',
     "fairbound audit applicants.csv --prediction score --threshold median --min-share 0.02 \\",
     "    --sensitive sex --sensitive race --out groups.csv",
 )

@@ -35,8 +35,6 @@ class Fitting:
     '    --constraint "demographic_parity(sex) <= 0.1"',
     "fairbound fit cards.csv --target default --model tree --set max_depth=8 --dry-run \\",
     '    --constraint "equalized_odds(sex) <= 0.1" --minimize "5*FN + FP"',
-    "fairbound fit grades.csv --target grade --y-range 0 20 --report grades.html \\",
-    '    --constraint "gap(Mean_Error, sex) <= 2"',
 )
 def fit(given: Fitting) -> int:
     """Train a model and certify it.

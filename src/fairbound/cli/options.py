@@ -11,11 +11,6 @@ import typer
 import fairbound
 
 
-def option(name: str, value: str | None, text: str) -> Any:
-    """An option `name` that takes a `value`, or else is a flag."""
-    return typer.Option(name, metavar=value, help=text)
-
-
 def setting(usage: str, text: str, default: Any = None) -> Any:
     """An option. Its `usage` is any name other than its parameter's, and then its value's name."""
     names = [word for word in usage.split() if word.startswith("--")]
@@ -29,7 +24,7 @@ def typed(options: Any, *, but: Collection[str] = ()) -> dict[str, Any]:
     return {name: value for name, value in given if name not in but and value not in (None, [])}
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Question:
     """What to certify"""
 
@@ -68,7 +63,7 @@ class Question:
         return roles | reading.options()
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Training:
     """How to train"""
 
@@ -92,7 +87,7 @@ class Training:
     alternatives: bool = setting("", "With --dry-run, compare other models and rules.", False)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Logged:
     """What the log holds"""
 
@@ -109,7 +104,7 @@ class Logged:
     horizon: int | None = setting("N", "The most steps of an episode that count.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Testing:
     """Which rows to test on (by default, a random share)"""
 
@@ -117,7 +112,7 @@ class Testing:
     split: Path | None = setting("JSON", "Those of a forecast, as fit --dry-run --json printed it.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Reading:
     """How to read the table (an ordinary file needs none of these)"""
 
@@ -132,13 +127,12 @@ class Reading:
     categories: list[str] | None = setting("COL", "Labels that look like numbers. Repeatable.")
 
     def options(self) -> dict[str, Any]:
-        return {"metadata": self.metadata, "dialect": self.dialect()}
+        """As the readers of tables take them."""
+        dialect = fairbound.tables.Dialect(**typed(self, but=["metadata"]))
+        return {"metadata": self.metadata, "dialect": dialect}
 
-    def dialect(self) -> Any:
-        return fairbound.tables.Dialect(**typed(self, but=["metadata"]))
 
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Showing:
     """What to show"""
 

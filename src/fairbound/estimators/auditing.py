@@ -71,9 +71,8 @@ def audit(
 
     Examples
     --------
-    >>> decisions, sex = [1, 0, 0, 1] * 500, ["F", "F", "M", "M"] * 500
-    >>> result = audit(None, decisions, sensitive_features={"sex": sex},
-    ...                constraints="demographic_parity(sex) <= 0.1")
+    >>> decided, groups = [1, 0, 0, 1] * 500, {"sex": ["F", "F", "M", "M"] * 500}
+    >>> result = audit(None, decided, sensitive_features=groups, constraints="gap(PR, sex) <= 0.1")
     >>> result.constraints[0].verdict, round(result.constraints[0].bound, 2)
     ('certified', 0.04)
     """

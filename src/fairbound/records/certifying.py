@@ -25,6 +25,7 @@ from fairbound.tasks.problem import Problem
 from fairbound.tasks.spec import STRATEGIES
 from fairbound.words import finite, versions
 
+_Results = Sequence[ConstraintResult]
 _MOST_LEFT_OUT = 20  # Past this many combinations of values, they are counted together.
 _MOST_TALLIED = 100  # Finer groups would all but put the rows into the certificate.
 _UNSEEN = "No model, tuning or search saw the test rows before. The promise is for one attempt."
@@ -126,15 +127,13 @@ def _method_notes(problem: Problem, columns: Columns, changed: float | None) -> 
         )
 
 
-def _of_fit(split: Split[Any], results: Sequence[ConstraintResult], **details: Any) -> Certificate:
+def _of_fit(split: Split[Any], results: _Results, **details: Any) -> Certificate:
     details["columns_used"] = split.table.columns.labels(used=True)
     details["columns_withheld"] = split.table.columns.labels(used=False)
     return _certificate(split.table.problem, split.tested, results, kind="fit", **details)
 
 
-def _certificate(
-    problem: Problem, rows: Rows, results: Sequence[ConstraintResult], **details: Any
-) -> Certificate:
+def _certificate(problem: Problem, rows: Rows, results: _Results, **details: Any) -> Certificate:
     spec, task = problem.spec, problem.task
     positive = None if task.returns else task.positive  # No action of a policy is the positive one.
     label = None if positive is None else str((task.classes or ())[positive])

@@ -1,7 +1,6 @@
 """The ledger of attempts: which tests were made on which rows, as hashes in an SQLite file."""
 
 import sqlite3
-from collections.abc import Iterable
 from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
@@ -14,9 +13,7 @@ _ON_SAME_ROWS = """WITH RECURSIVE same(identity) AS (VALUES (?) UNION SELECT oth
     SELECT test, delta FROM attempts WHERE identity IN same ORDER BY rowid"""
 
 
-def enter(
-    path: Path, identities: Iterable[str], test: str, delta: float
-) -> tuple[int, list[float]]:
+def enter(path: Path, identities: list[str], test: str, delta: float) -> tuple[int, list[float]]:
     """Record a test once. Give its number, and the deltas of all the tests on its rows."""
     test, *keys = (sha256(text.encode()).hexdigest() for text in (test, *identities))
     path.parent.mkdir(parents=True, exist_ok=True)
