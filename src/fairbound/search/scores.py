@@ -43,7 +43,7 @@ class ScoreFamily:
         rows, labelled = self.counted.rows, self.counted.labelled
         known = np.ones(rows.size, bool) if rows.known is None else rows.known
         self.calibration = calibrate(self.odds[known].T, rows.labels[known], labelled.weights)
-        self.labels = self.calibration.apply(self.odds.T, np.empty((len(classes), rows.size))).T
+        self.labels = self.calibration.apply(self.odds.T).T
         self.chances, self.adjuster = self.labels, None
         if not blind:
             near = _FAR + 4 * self.labels.prod(axis=1) if len(classes) == 2 else None
