@@ -30,8 +30,7 @@ from fairbound.models.rules import LeafRule
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
 from fairbound.search.kkt import descent
-from fairbound.search.kkt.descent import Lagrangian
-from fairbound.search.kkt.tally import Tally
+from fairbound.search.kkt.descent import Lagrangian, Tally
 
 PARITY = "demographic_parity(g) <= 0.15"
 TUTORIAL = {"inequality": "t-test", "strategy": "doubled", "safety_test": "classic"}

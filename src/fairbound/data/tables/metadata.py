@@ -3,7 +3,6 @@
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -15,10 +14,10 @@ from fairbound.words import listing
 
 _LOGGED = re.compile("episode_index|R|pi_b|R_alt_.*")
 _Names = tuple[Annotated[str, msgspec.Meta(min_length=1)], ...]
+_Classification = Literal["classification", "binary_classification", "multiclass_classification"]
 
 
-@dataclass(frozen=True)
-class Metadata:
+class Metadata(msgspec.Struct, frozen=True):
     """The columns of a file in order, and their roles."""
 
     columns: tuple[str, ...]
@@ -31,9 +30,7 @@ class _Supervised(msgspec.Struct, tag_field="regime", tag="supervised_learning")
     all_col_names: _Names
     label_col_names: tuple[str]
     sensitive_col_names: _Names
-    sub_regime: Literal[
-        "classification", "binary_classification", "multiclass_classification", "regression"
-    ]
+    sub_regime: Literal[_Classification, "regression"]
     feature_col_names: _Names | None = None
 
 
@@ -45,7 +42,6 @@ class _Episodes(msgspec.Struct, tag_field="regime", tag="RL"):
 
 
 def read_metadata(path: StrPath) -> Metadata:
-    """Read and check a metadata file of the Seldonian Toolkit."""
     try:
         given = msgspec.convert(json.loads(Path(path).read_bytes()), _Supervised | _Episodes)
         columns, [label], sensitive, *_, features = msgspec.structs.astuple(given)

@@ -1,30 +1,39 @@
-"""Pick the reader of a file by its ending. Statistical tools' files take one call each."""
+"""Open a file by its ending. A workbook becomes text, and a statistical tool's file a frame."""
 
 import codecs
 import csv
+import datetime
 import gzip
 import io
+import re
+import warnings
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from fairbound.data.tables.delimited import TextSource
+from fairbound.data.tables.delimited import HEAD_LINES, TextSource
 from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.sources import Source
-from fairbound.data.tables.workbooks import WORKBOOKS, sheet_as_csv
 from fairbound.data.values.dialect import Dialect
-from fairbound.data.values.text import MissingColumn, Names, StrPath
+from fairbound.data.values.text import FORMAT_1, MissingColumn, Names, StrPath, finder, fold
 from fairbound.errors import Code
+from fairbound.words import listing
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# A cell with a formula and no stored value. One that gave empty text has the type "str".
+_UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?!<v>[^<])')
 
 
 def _r(file: Path, encoding: str) -> Any:
-    rdata, alone = import_module("rdata"), file.suffix.lower() == ".rds"
+    rdata = import_module("rdata")
+    alone = file.suffix.lower() == ".rds"
     stored = [rdata.read_rds(file)] if alone else rdata.read_rda(file).values()
     [frame] = (part for part in stored if isinstance(part, pd.DataFrame))
     return frame
@@ -74,8 +83,8 @@ def open_table(
             table = _read_frame(file, dialect.encoding) if suffix in _READERS else file
             with open_typed(table, dialect) as source:
                 yield source
-        elif suffix in WORKBOOKS:
-            text, dialect = sheet_as_csv(file, dialect, names), replace(dialect, separator=",")
+        elif suffix in _WORKBOOKS:
+            text, dialect = _sheet_as_csv(file, dialect, names), replace(dialect, separator=",")
             yield TextSource(lambda: io.StringIO(text, newline=None), dialect, names, columns)
         else:
             opener = gzip.open if suffix == ".gz" else open
@@ -108,3 +117,65 @@ def _read_frame(file: Path, encoding: str) -> pd.DataFrame:
     for labelled in frame.select_dtypes("category"):
         frame[labelled] = frame[labelled].cat.rename_categories(str)
     return pd.DataFrame(frame.rename(columns=str))
+
+
+def _sheet_as_csv(file: Path, dialect: Dialect, names: Names) -> str:
+    """The workbook's table as text, so that one reader serves both."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            book = CalamineWorkbook.from_path(file)
+            sheet = _choose_sheet(book, dialect.sheet, set(map(fold, names)))
+        rows = sheet.to_python(skip_empty_area=False)
+    except CalamineError as error:
+        raise ValueError(f"it is not a readable workbook ({error}). Save it again.") from None
+    if not FORMAT_1.get():
+        _check_computed(file, book.sheet_names.index(sheet.name))
+        with suppress(CalamineError):  # Not every format tells.
+            _unmerge(rows, sheet.merged_cell_ranges or ())
+    mark, out = dialect.decimal or ".", io.StringIO()
+    csv.writer(out).writerows([_shown(cell, mark) for cell in row] for row in rows)
+    return out.getvalue()
+
+
+def _choose_sheet(book: Any, chosen: str | None, wanted: set[str]) -> Any:
+    titles = book.sheet_names
+    if chosen is not None:
+        sheets = [book.get_sheet_by_name(titles[i]) for i in finder(titles)(chosen)]
+    else:
+        seen = [s.name for s in book.sheets_metadata if str(s.visible).endswith(".Visible")]
+        sheets = [book.get_sheet_by_name(title) for title in (titles if FORMAT_1.get() else seen)]
+        sheets = [sheet for sheet in sheets if sheet.height] or sheets[:1]
+        if len(sheets) > 1:
+            tops = ((s, s.to_python(nrows=HEAD_LINES)) for s in sheets)
+            sheets = [s for s, top in tops if wanted <= {fold(str(c)) for row in top for c in row}]
+    if len(sheets) != 1:
+        problem = "it has several sheets" if chosen is None else f"it has no sheet {chosen!r}"
+        raise ValueError(f"{problem}. Set `sheet` to one of: {listing(titles)}.")
+    return sheets[0]
+
+
+def _check_computed(file: Path, index: int) -> None:
+    with suppress(BadZipFile, KeyError), ZipFile(file) as archive:
+        if found := _UNCOMPUTED.search(archive.read(f"xl/worksheets/sheet{index + 1}.xml")):
+            problem = f"cell {found[1].decode()} holds a formula whose value was never stored"
+            raise ValueError(f"{problem}. Open the workbook in a spreadsheet program, and save it.")
+
+
+def _unmerge(rows: list[list[Any]], ranges: Any) -> None:
+    """Give a merged cell's value to all that it covers, unless it is a title, alone in its row."""
+    for (top, left), (bottom, right) in ranges:
+        if top < len(rows) and sum(cell != "" for cell in rows[top]) > 1:
+            value = rows[top][left : left + 1]
+            for row in rows[top : bottom + 1]:
+                row[left : right + 1] = value * len(row[left : right + 1])
+
+
+def _shown(cell: object, mark: str) -> str:
+    """Write a cell as a spreadsheet would."""
+    if isinstance(cell, bool):
+        return str(cell).upper()
+    if isinstance(cell, float):
+        return str(int(cell)) if cell.is_integer() else repr(cell).replace(".", mark)
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime.datetime) else str(cell)

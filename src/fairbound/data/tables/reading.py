@@ -91,15 +91,16 @@ def read_cases(
     found = {} if fields is None else fields
     known = found | dict.fromkeys(text, Field("category"))
     needed = dict.fromkeys([*labels, *amounts, *unused, *names, *verbatim, *known, *(only or ())])
+    roles: dict[str, Any] = dict.fromkeys([*amounts, *labels])
     with open_table(path, dialect, [*needed, *drop], metadata) as source:
-        places = _places(source, needed, others=only is None, drop=drop)
+        places = _places(source, needed, rest=only is None, drop=drop)
         categories = _places(source, dialect.categories).values()
         _load(source, places)
 
-        def read(name: str) -> tuple[Series, Any]:
-            if name in verbatim:
-                return source.verbatim(places[name]), None
+        def read(name: str) -> Series:
             i, text = places[name], Field("category")
+            if name in verbatim:
+                return source.verbatim(i)
             try:
                 field = known.get(name, text if i in categories else None)
                 column, found[name] = source.feature(i, field)
@@ -107,26 +108,20 @@ def read_cases(
                 if name not in unused or name in amounts:
                     raise
                 column, found[name] = source.feature(i, text)
-            column = as_serials(column) if FORMAT_1.get() else column
-            if name not in labels and name not in amounts:
-                return column, None
-            role = source.verbatim(i) if name in labels else as_serials(column)
-            return column, source.filled(i, role) if name in complete else role
+            if name in roles:
+                role = source.verbatim(i) if name in labels else as_serials(column)
+                roles[name] = source.filled(i, role) if name in complete else role
+            return as_serials(column) if FORMAT_1.get() else column
 
-        both = each_column(places, read, lambda name, value: source.locate(places[name], value))
+        features = each_column(places, read, lambda name, value: source.locate(places[name], value))
     # A column without a name is left out if it is empty, or holds row numbers.
-    features = {
-        name: column
-        for name, (column, _) in both.items()
-        if source.header[places[name]]
-        or name in needed
-        or not (column.isna().all() or (column.dtype.kind == "i" and column.is_unique))
-    }
+    for name in (name for name, i in places.items() if not source.header[i] and name not in needed):
+        if (cells := features[name]).isna().all() or (cells.dtype.kind == "i" and cells.is_unique):
+            del features[name]
     for name in (name for name in found if name not in known and name not in unused):
         if words := [word for word, value in found[name].words.items() if value is None]:
             message = f"Among the numbers of column {name!r}, {listing(words)} counts as missing."
             warnings.warn(message, stacklevel=2)
-    roles = {name: both[name][1] for name in (*amounts, *labels)}
     frame = pd.DataFrame(features, copy=False)
     return frame, pd.DataFrame(roles, index=frame.index, copy=False)
 
@@ -166,9 +161,7 @@ def _load(source: Source, places: dict[str, int], *, counted: bool = False) -> A
     return counts
 
 
-def _places(
-    source: Source, needed: Names, others: bool = False, drop: Names = ()
-) -> dict[str, int]:
+def _places(source: Source, needed: Names, rest: bool = False, drop: Names = ()) -> dict[str, int]:
     """Map the name of each column to read to its place in the file, in the file's order."""
     titles = [name or f"column {i}" for i, name in enumerate(source.header, start=1)]
     find = finder(titles)
@@ -190,6 +183,6 @@ def _places(
         if (other := spellings.setdefault(i, name)) != name:
             raise ValueError(f"{other!r} and {name!r} name the same column. Spell it one way.")
     taken = {i for name in (*places, *drop) for i in find(name) or [place(name)]}
-    if others:
+    if rest:
         places |= {name: place(name) for i, name in enumerate(titles) if i not in taken}
     return dict(sorted(places.items(), key=lambda item: item[1]))

@@ -52,11 +52,8 @@ class _TypedSource(Source):
         self._types, names = [*map(str, file.types)], file.columns
         self._file = f"file AS named({', '.join(f'c{i}' for i in range(len(self._types)))})"
         self._numeric = {i for i, kind in enumerate(self._types) if _NUMBER_TYPE.fullmatch(kind)}
-        self.declared = {
-            i
-            for i, kind in enumerate(self._types)
-            if kind.startswith("ENUM") or (kind == "VARCHAR" and names[i] in saved)
-        }
+        text = {i for i, name in enumerate(names) if name in saved and self._types[i] == "VARCHAR"}
+        self.declared = text | {i for i, kind in enumerate(self._types) if kind.startswith("ENUM")}
         header = ["" if name.startswith("__index_level_") else tidy(name) for name in names]
         super().__init__(header, Notation.of(dialect.decimal), dialect)
 

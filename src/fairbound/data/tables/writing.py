@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -89,12 +89,10 @@ def write_predictions(frame: pd.DataFrame, path: StrPath | None) -> None:
         if any(_inert(cell) is not cell for cell in frame[name].unique()):
             frame[name] = frame[name].map(_inert)
     if path is None:
-        # Bytes where possible: the locale's encoding may lack a label's letters.
         sys.stdout.flush()
-        frame.to_csv(getattr(sys.stdout, "buffer", sys.stdout), index=False, lineterminator="\n")
-        return
-    with atomic_path(path) as temporary:
-        frame.to_csv(temporary, index=False, lineterminator="\n")
+    stdout = getattr(sys.stdout, "buffer", sys.stdout)  # The locale may lack a label's letters.
+    with nullcontext(stdout) if path is None else atomic_path(path) as target:
+        frame.to_csv(target, index=False, lineterminator="\n")
 
 
 def _inert(cell: Any) -> Any:

@@ -18,10 +18,8 @@ from fairbound.data.values.numbers import BadValue, Notation, fitting_marks, is_
 from fairbound.data.values.text import FORMAT_1, FORMULA, fold, tidy
 from fairbound.errors import Code
 
-MISSING = frozenset(
-    {"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"}
-    | {"#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}
-)
+MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"})
+MISSING |= {"#n/a", "#div/0!", "#name?", "#null!", "#num!", "#ref!", "#value!"}  # In spreadsheets.
 #: Missing among numbers, but a fair name for a category.
 NO_NUMBER = frozenset({"none", "missing", ".", "-", "--", "\u2013", "\u2014"})
 
@@ -188,10 +186,8 @@ def _check_same_unit(field: Field, unit: str, numbers: Array, values: list[str])
     if not len(sizes) or ("" in (unit, field.unit) and "%" not in (unit, field.unit)):
         return
     if field.sizes and {unit, field.unit} == {"", "%"}:
-        same, other = (
-            np.count_nonzero((field.sizes[0] <= scaled) & (scaled <= field.sizes[-1]))
-            for scaled in (sizes, sizes * (100 if unit else 0.01))
-        )
+        both = np.outer([1, 100 if unit else 0.01], sizes)
+        same, other = ((field.sizes[0] <= both) & (both <= field.sizes[-1])).sum(axis=1)
         if same > other:
             return
     before = f"was in {field.unit}" if field.unit else "had no unit"

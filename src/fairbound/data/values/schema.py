@@ -67,11 +67,9 @@ class Schema:
 
     def code(self, X: pd.DataFrame) -> pd.DataFrame:
         """The model's columns with their values as in training. No cell depends on another row."""
-        due = {
-            name: i
-            for i, (field, name, dtype) in enumerate(zip(self.fields, X, X.dtypes, strict=True))
-            if self.missing or dtype.kind not in _AS_THEY_ARE.get(field.kind, dtype.kind)
-        }
+        pairs = zip(self.fields, X.dtypes, strict=True)
+        ready = [dtype.kind in _AS_THEY_ARE.get(field.kind, dtype.kind) for field, dtype in pairs]
+        due = {name: i for i, name in enumerate(X) if self.missing or not ready[i]}
         coded = columns.each_column(due, lambda name: self._code(due[name], X[name]))
         every = {n: coded[n].set_axis(X.index) if n in coded else X[n] for n in X if coded}
         return pd.DataFrame(every, X.index, copy=False) if coded else X

@@ -4,6 +4,7 @@ Of the safety rows this may use their number, and the lists of groups and classe
 would let users tune on them, and void the promise of the fit that follows.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -11,7 +12,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy.special import ndtr
+from scipy.special import log_ndtr, ndtr, ndtri_exp
 
 from fairbound.core.arithmetic import enclose
 from fairbound.core.plan import Plan
@@ -19,13 +20,15 @@ from fairbound.core.types import Array
 from fairbound.errors import Code
 from fairbound.language.lookup import BANDING
 from fairbound.models.points import trim
-from fairbound.search.chance import LIKELY, resampled_chance
+from fairbound.search.chance import LIKELY, resampled_chance, round_up
 from fairbound.search.diagnosis import set_words
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
 from fairbound.search.forecast.results import Forecast, LimitForecast, Scenario
-from fairbound.search.forecast.search import Tried, search_limits, search_rows
 from fairbound.search.interface import Family, Goal, Proposal
+from fairbound.search.margins import Moments
 from fairbound.search.performance import CLEARLY
+from fairbound.search.walks import pick, predict_blocks
+from fairbound.tasks.problem import Problem
 from fairbound.tasks.sample import Sample
 from fairbound.words import counted, finite
 
@@ -34,6 +37,11 @@ _MOST_SEARCHED = 2  # With more constraints, other limits get no search of their
 _FEW_ROWS = 30
 _HANDFUL, _MOST_RETESTED = 15, 12  # Rows of a set; and checks.
 _RULED_OUT = 0.01  # Under this chance, what a pass would be worth is not forecast.
+_STRIDES = 5  # Ever longer steps away from the start, before giving up.
+_HALVINGS = 4
+_USEFUL = 0.03  # Of the best rule's lead over a constant.
+_FILLERS = 3  # Points added to a curve where it has the fewest.
+_NATURAL_ENDS = (0.0, -1.0)  # A gap cannot be under 0, nor a negated ratio or rate under -1.
 
 
 def make_forecast(
@@ -51,8 +59,8 @@ def make_forecast(
 
     forecaster = _Forecaster(training, learn, size)
     now, rehearsal = forecaster.now, forecaster.rehearsal
-    by_rows = search_rows(now, lambda rows: forecaster.foresee(plans, rows))
     objectives = now.objective, finite(rehearsal.plain), finite(rehearsal.constant)
+    by_rows = forecaster.vary_rows()
     needed = next((s.rows for s in by_rows if s.chance >= LIKELY), None)
     limits = tuple(map(forecaster.vary_limit, plans[:_MOST_CURVES]))
     notes = tuple(_notes(training))
@@ -71,7 +79,7 @@ class _Forecaster:
         self._sequential, self._tried = goal.strategy.sequential, None
         self.now = self._scenario(goal, proposal, self.rehearsal.chance)
         if proposal.pool and len(self.problem.plans) > _MOST_SEARCHED:
-            self._tried = Tried(self.problem, goal, proposal.pool)
+            self._tried = _Tried(self.problem, goal, proposal.pool)
 
     def foresee(self, plans: Sequence[Plan], rows: int | None = None) -> Scenario:
         """A fit on a table of `rows` rows like these."""
@@ -135,6 +143,20 @@ class _Forecaster:
         kept = np.clip((constant - objective) / max(constant - self._plain, 1e-12), 0, 1)
         return finite(objective + kept * (plain - self._plain))
 
+    def vary_rows(self) -> tuple[Scenario, ...]:
+        """This table; the least that makes a pass likely and a larger one, or else a huge one."""
+        plans = self.problem.plans
+        low = high = self.now
+        for _ in range(_STRIDES + 1):
+            if high.chance < LIKELY:
+                low, high = high, self.foresee(plans, round_up(4 * high.rows))
+        if high.chance < LIKELY:
+            return self.now, high
+        for _ in range(0 if high is self.now else _HALVINGS - 1):
+            middle = self.foresee(plans, round_up(math.sqrt(low.rows * high.rows)))
+            low, high = (low, middle) if middle.chance >= LIKELY else (middle, high)
+        return tuple(dict.fromkeys([self.now, high, self.foresee(plans, round_up(4 * high.rows))]))
+
     def vary_limit(self, plan: Plan) -> LimitForecast:
         constraint, plans = plan.constraint, self.problem.plans
         others = [other for other in plans if other is not plan]
@@ -147,7 +169,7 @@ class _Forecaster:
         if not math.isfinite(loose - value) or loose <= value:
             value, loose = plan.limit, plan.limit + (abs(plan.limit) or 1.0)
         given = foresee(plan.limit) if apart else self.now
-        found, tightest = search_limits(plan.limit, given, foresee, loose, loose - value)
+        found, tightest = _search_limits(plan.limit, given, foresee, loose, loose - value)
         if tightest is not None and tightest >= enclose(plan.node, {})[1]:
             tightest = None  # Every model meets such a limit.
 
@@ -165,3 +187,75 @@ def _notes(training: Sample) -> Iterator[str]:
         yield f"These figures are rough: {few}." + f" {BANDING}" * (len(problem.groups) > 2)
     if len(problem.plans) > _MOST_CURVES:
         yield f"Other limits were tried for the first {_MOST_CURVES} constraints only."
+
+
+def _search_limits(
+    limit: float, given: Scenario, foresee: Callable[[float], Scenario], loose: float, step: float
+) -> tuple[dict[float, Scenario], float | None]:
+    """Scenarios by limit, and the tightest limit that is likely to pass. Larger limits are looser.
+
+    `given` is the scenario at `limit`. From about `loose`, the constraint costs nothing.
+    """
+    found = {limit: given}
+    digits = 1 - math.floor(math.log10(step / 2))
+
+    def likely(trial: float) -> bool:
+        if trial not in found:
+            found[trial] = foresee(trial)
+        return found[trial].chance >= LIKELY
+
+    likely(round(loose, digits))
+    for stride in range(_STRIDES):
+        lowest, highest = min(found), max(found)
+        if not likely(highest):
+            likely(round(highest + step * 2**stride, digits))
+        elif all(map(likely, list(found))):
+            ends = [end for end in _NATURAL_ENDS if end < lowest]
+            likely(max([round(lowest - step * 2**stride, digits), *ends]))
+    for _ in range(_HALVINGS):
+        if edge := _edge(found):
+            likely(round(sum(edge) / 2, digits))
+    for _ in range(_FILLERS):
+        widest = max(itertools.pairwise(sorted(found)), key=lambda gap: gap[1] - gap[0])
+        likely(round(sum(widest) / 2, digits))
+    if edge := _edge(found):
+        return found, edge[1]
+    return found, min(found) if likely(max(found)) else None
+
+
+def _edge(found: dict[float, Scenario]) -> tuple[float, float] | None:
+    """The loosest limit that is not likely to pass, and the next looser one."""
+    low = max((limit for limit, s in found.items() if s.chance < LIKELY), default=math.inf)
+    looser = [limit for limit in found if limit > low]
+    return (low, min(looser)) if looser else None
+
+
+class _Tried:
+    """The rules that one search tried, on which other limits can be judged with no new search.
+
+    One at a much tighter limit may find better rules, so this tends to be gloomy.
+    """
+
+    def __init__(self, problem: Problem, goal: Goal, pool: tuple[Moments, Array, int]) -> None:
+        self._problem, self._goal = problem, goal
+        self._moments, self._objective, self._seen = pool
+        self._places = {term: place for place, term in enumerate(goal.predictor.terms)}
+        self._log_chances: dict[tuple[int, float], Array] = {}
+
+    def sequence(self, plans: list[Plan], constant: float) -> tuple[Array, Array]:
+        """The objectives and z-scores of the rules that one walk would test."""
+        z_score = ndtri_exp(sum(self._log_chance(plan) for plan in plans))
+        # As a search does, leave out rules that pass by being nearly `constant`, if others may.
+        useful = self._objective < constant - _USEFUL * (constant - self._objective.min())
+        allowed = useful | ~(useful & (z_score > -2)).any()
+        order = pick(self._goal, z_score, self._objective, allowed)
+        return self._objective[order], z_score[order]
+
+    def _log_chance(self, plan: Plan) -> Array:
+        if (key := (id(plan.constraint), plan.limit)) not in self._log_chances:
+            goal = Goal.of(self._problem, self._goal.safety_size, [plan])
+            places = [self._places[term] for term in goal.predictor.terms]
+            moments = Moments(*(part[places] for part in self._moments))
+            scores = np.hstack([p.z_score for p in predict_blocks(goal, moments, self._seen)])
+            self._log_chances[key] = log_ndtr(goal.predictor.joint(scores))
+        return self._log_chances[key]

@@ -216,9 +216,9 @@ class Forecast:
         if constraint.tightest_limit is None:
             return f"{constraint.text}: no limit was found that is likely to certify on these rows."
 
-        def words(scenario: Scenario) -> str:
-            text, objective = f"{constraint.operator} {scenario.limit:g}", scenario.objective
-            return text if objective is None else f"{text}, with {self._outcome(objective)}"
+        def words(point: Scenario) -> str:
+            worth = "" if point.objective is None else f", with {self._outcome(point.objective)}"
+            return f"{constraint.operator} {point.limit:g}{worth}"
 
         limits = [scenario.limit for scenario in constraint.curve]
         likely = constraint.curve[limits.index(constraint.tightest_limit) :]

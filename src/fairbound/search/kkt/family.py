@@ -17,11 +17,10 @@ from fairbound.models.tuned import EnsembleReader, FeatureReader
 from fairbound.models.wrapping import is_tree, unwrap
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Candidate, Goal, Proposal
-from fairbound.search.kkt.descent import Lagrangian, descend
+from fairbound.search.kkt.descent import Lagrangian, Tally, descend
 from fairbound.search.kkt.history import History
 from fairbound.search.kkt.settings import KKT
 from fairbound.search.kkt.surfaces import LeafSurface, TreeSurface, WeightSurface
-from fairbound.search.kkt.tally import Tally
 from fairbound.search.walks import Walks, plan_walks
 from fairbound.tasks.sample import Sample
 
