@@ -59,6 +59,7 @@ def test_the_status_is_1_on_an_alarm_only(cli):
         (f"copy.csv june.csv {WATCH}", "not a monitor's state"),
         ("s.json june.csv --prediction decision", "--constraint"),
         ("s.json june.csv", "--prediction"),
+        ("s.json june.csv", "--model"),
     ],
 )
 def test_a_refusal_changes_no_file(cli, line, naming):
@@ -76,6 +77,14 @@ def test_help_lists_only_what_a_monitor_takes_and_a_seed_is_kept(cli):
     hiring("may.csv")
     assert cli(f"monitor s.json may.csv {WATCH} --seed 7").status == 0
     assert json.loads(Path("s.json").read_text())["seed"] == 7
+
+
+@pytest.mark.parametrize(("hired", "remarked"), [(3, True), (5, False)])
+def test_a_value_past_the_limit_with_no_alarm_is_put_down_to_chance(cli, hired, remarked):
+    rows = "F,hired\n" * hired + "F,no\n" * (10 - hired) + "M,hired\nM,no\n" * 5
+    Path("day.csv").write_text(f"sex,decision\n{rows}")
+    run = cli(f"monitor s.json day.csv {WATCH}")
+    assert (run.status, "which chance can explain" in run.out) == (0, remarked)
 
 
 def test_a_tiny_file_may_lack_the_positive_label_and_equal_another(cli):

@@ -144,8 +144,10 @@ def monitor(
             settings |= {name: getattr(fitted, name) for name in _KEPT if hasattr(fitted, name)}
             roles = {"target": question.target, "units": question.roles(reading).get("units")}
             settings |= fairbound.read_for_monitor(fitted, data, **roles, **typed(reading))
-    else:
+    elif decisions.predictions:
         settings = decisions.read(data, question, reading)
+    else:
+        raise Code.MISSING_SETTING("Give the `model` to watch, or `y_pred` with `constraints`.")
     rows = {name: settings.pop(name, None) for name in _OF_A_BATCH}
     if rows["counts"] is not None:  # Counting has lost the order, by which a repeat is known.
         names = decisions.predictions or ()

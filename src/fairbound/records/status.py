@@ -66,7 +66,10 @@ class MonitorStatus:
     def __repr__(self) -> str:
         lines = [f"{'ALARM' if self.alarm else 'NO ALARM'} (batches: {len(self.batches):,})", ""]
         for watch in self.constraints:
-            last = [*zip(self.batches, watch.values, strict=False)][-1:]
             lines += [watch.text, f"  {watch.verdict}"]
-            lines += [f"  Observed in batch {batch}: {number(value)}." for batch, value in last]
+            for batch, value in [*zip(self.batches, watch.values, strict=False)][-1:]:
+                sign, limit = 1 if watch.operator == "<=" else -1, watch.limit
+                past = value is not None and limit is not None and sign * value > sign * limit
+                luck = ", which chance can explain" * (past and watch.alarm is None)
+                lines.append(f"  Observed in batch {batch}: {number(value)}{luck}.")
         return "\n".join(map(printable, [*lines, "", *textwrap.wrap(self.promise, 96)]))
