@@ -195,7 +195,7 @@ class _Search:
             method="SLSQP",
             bounds=Bounds(lowest, [np.inf, np.inf, *[ends[1]] * others, np.inf]),
             constraints={"type": "ineq", "fun": lambda x: at(*x)[1], "jac": lambda x: at(*x)[2]},
-            options={"maxiter": 25, "ftol": 1e-5},
+            options={"maxiter": 25, "ftol": 1e-6},
         ).x
         # The solver may end a little outside its bounds, and a direction would then be reversed.
         return np.maximum(found, lowest)[:-1] if np.isfinite(found).all() else start
