@@ -409,3 +409,13 @@ def test_one_row_is_respelled_as_a_batch_is():
     model = SeldonianClassifier(encoded(linear_model.LogisticRegression())).fit(table, OUTCOME > 0)
     alone = [model.decision_function(table[row : row + 1])[0] for row in range(12)]
     np.testing.assert_allclose(alone, model.decision_function(table)[:12])
+
+
+def test_a_tree_with_categories_of_its_own_is_kept_and_not_misread(reloaded):
+    if "categorical_features" not in tree.DecisionTreeClassifier().get_params():
+        pytest.skip("this needs scikit-learn 1.10")
+    estimator = tree.DecisionTreeClassifier(max_depth=3, categorical_features=["town"])
+    table = X[["town", "years"]].fillna("Ash")
+    model = SeldonianClassifier(estimator).fit(table, TARGETS["two"])
+    assert (reloaded(model).predict(table) == model.estimator_.predict(table)).all()
+    assert model.inspect().tree is None

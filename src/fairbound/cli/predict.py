@@ -8,7 +8,6 @@ from typing import Any
 
 import fairbound
 from fairbound import Code
-from fairbound.checks import check_whole
 from fairbound.cli.app import Data, Model, command
 from fairbound.cli.console import check_outputs, note, step
 from fairbound.cli.options import Reading, setting, typed
@@ -75,6 +74,8 @@ def _reasons(model: Any, X: Any, written: Any, decided: Any, most: int, favourab
     """For each unfavourable decision, the columns that count most against it, as written."""
     import numpy as np
     import pandas as pd
+
+    from fairbound.checks import check_whole
 
     check_whole("reasons", most, most=100)
     if not hasattr(model, "classes_"):

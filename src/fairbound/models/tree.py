@@ -119,6 +119,8 @@ def has_tree(model: Any) -> bool:
     trees = final.trees if isinstance(final, Portable) else None
     if not (is_tree(final) or (trees and trees.n_node_samples is not None)):
         return False
+    if np.any(getattr(final, "is_categorical_", False)):  # Its splits by sets have no wording.
+        return False
     # Other readers ask the tree for its scores or leaves, which a subclass may find its own way.
     added = (getattr(model.reader_, name, None) for name in ("membership", "basis"))
     return isinstance(model.reader_, LeafReader) or bool(stock_name(final) and not any(added))

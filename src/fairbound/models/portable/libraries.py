@@ -103,6 +103,8 @@ def _one_against_rest(model: Any) -> bool:
 
 
 def _tree(member: Any, value: Array, output: int = 0, columns: Any = None) -> _Tree:
+    if np.any(getattr(member, "is_categorical_", False)):
+        raise ValueError("it splits by sets of categories")
     nodes = member.tree_
     feature = nodes.feature if columns is None else columns[nodes.feature.clip(0)]
     sides = nodes.missing_go_to_left, nodes.children_left, nodes.children_right
