@@ -74,7 +74,7 @@ class Calibration:
     slope: float
     biases: Array
 
-    def apply(self, odds: Any, out: Any = None) -> Any:
+    def apply(self, odds: Any) -> Any:
         """A row of chances for each class, from a row of log odds for each but the first."""
         return squashed(np.vstack([odds[[0]] * 0, odds * self.slope + self.biases[:, None]]), 2)
 
