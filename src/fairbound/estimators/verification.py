@@ -5,6 +5,7 @@ from typing import Any
 from sklearn.utils.validation import check_is_fitted
 
 from fairbound.records.certificate import Certificate
+from fairbound.records.verifying import Mismatch as Mismatch
 from fairbound.records.verifying import certify_again
 
 
