@@ -171,7 +171,7 @@ def draw(table, path):
     figure = Figure(figsize=(8, 2.9), layout="constrained")
     titles = {
         "broken": "Runs that broke the limit on new rows",
-        "kept": "Accuracy kept (constant 0%, unconstrained 100%)",
+        "kept": "Accuracy (constant 0%, plain boosting 100%)",
     }
     for axes, (column, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         shares = table[column].unstack()
@@ -180,7 +180,7 @@ def draw(table, path):
             bars = axes.bar(spots, shares[system], 0.26, color=colour, label=system)
             axes.bar_label(bars, fmt="{:.0%}", padding=2)
         axes.set_xticks(range(len(shares)), [f"{rows:,} rows" for rows in shares.index])
-        axes.set(yticks=[], ylim=(0, 1.1))
+        axes.set(yticks=[], ylim=(0, 1.25))
         axes.set_title(title, fontsize=11)
         axes.spines[["top", "right", "left"]].set_visible(False)
     figure.legend(
