@@ -76,8 +76,9 @@ def unscaled(original, log, *given):
     return original(replace(log, ranges=0 * log.ranges), *given)
 
 
-def last_step_only(original, log, chances):
-    return chances / log.propensities
+def lagging(original, log, chances):
+    """Weigh each step by the actions before it, and not by its own."""
+    return np.where(log.steps > 0, np.roll(original(log, chances), 1), 1.0)
 
 
 def normalized(original, log, chances):
@@ -88,7 +89,7 @@ def normalized(original, log, chances):
 FAULTS = {
     "rewards not scaled": ("negative rewards", "returns", unscaled),
     "weights normalized": ("weights of 1,800", "weights", normalized),
-    "earlier steps not weighed": ("episodes that lose", "weights", last_step_only),
+    "weights a step late": ("episodes that lose", "weights", lagging),
 }
 
 
@@ -129,6 +130,11 @@ def validity(trials):
         sound &= sum(broken) <= most_errors(trials)
         shares = (f"{total / trials:.2%}" for total in (len(broken), sum(broken)))
         row(name, "`" + text.replace("|", "\\|") + "`", f"{count:,}", *shares)
+    return sound
+
+
+def faults(_):
+    sound = True
     header("Injected fault", "Case", "False certificates in 100 trials")
     for name, (case, method, fault) in FAULTS.items():
         original = getattr(Log, method)
@@ -181,7 +187,7 @@ def tightness(trials):
 
 
 def main():
-    parts = {part.__name__: part for part in (validity, gridworld, tightness)}
+    parts = {part.__name__: part for part in (validity, faults, gridworld, tightness)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=2000, help="of validity; the rest take 1%%")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
