@@ -120,15 +120,12 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
             Refused. Sample weights would change the population that the promise is about.
         """
         if unsupported.get("groups") is not None:
-            raise Code.BAD_SETTING(
-                "fit takes no `groups`. For people with several rows, pass their ids as `units`. "
-                "Groups to compare go in `sensitive_features`."
-            )
+            fix = "Pass people's ids as `units`, and groups to compare as `sensitive_features`."
+            raise Code.BAD_SETTING(f"fit takes no `groups`. {fix}")
         if refused := [name for name, value in unsupported.items() if value is not None]:
             raise Code.BAD_SETTING(
-                f"fit takes no `{refused[0]}`. Set the estimator's options on the estimator. "
-                "Sample weights would change the population that the promise is about: weigh "
-                "errors with `minimize` instead."
+                f"fit takes no `{refused[0]}`. Set options on the estimator. Sample weights would "
+                "change the population that the promise is about: weigh errors with `minimize`."
             )
         roles = {"sensitive_features": sensitive_features, "safety_rows": safety_rows}
         split = self._split(data := Dataset.of(X, y, units=units, **roles))
@@ -187,9 +184,9 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
         names = [type(step).__name__ for step in (*steps, final)]
         names = list(final.steps) if isinstance(final, Portable) else names
         pointed = isinstance(getattr(self, "reader_", None), PointsReader)
-        points = [self.adjustments_ if pointed else None, explaining.scorecard(self)]
+        adjustments = self.adjustments_ if pointed else None
         tree, cutoff = Tree(self) if has_tree(self) else None, getattr(self, "cutoff_", None)
-        return Inspection(names, tree, proxies, points[0], points[1], cutoff)
+        return Inspection(names, tree, proxies, adjustments, explaining.scorecard(self), cutoff)
 
     def _dataset(self, X: Any, *parts: Any, **roles: Any) -> Dataset:
         return Dataset.of(X, *parts, **roles)
@@ -249,15 +246,11 @@ class SeldonianEstimator(Fitted, MetaEstimatorMixin, BaseEstimator):  # type: ig
             delattr(self, name)
         columns = split.table.columns
         named = columns.framed and all(isinstance(name, str) for name in columns.names)
-        learnt = {
-            "certificate_": certificate,
-            "columns_": columns,
-            "classes_": getattr(split.table.problem.task, "labels", None),
-            "n_features_in_": len(columns.names) or None,
-            "feature_names_in_": np.array(columns.names, object) if named else None,
-            **more,
-            "recipe_": data.recipe,
-        } | (model if model and certificate.passed else {})
+        learnt = {"certificate_": certificate, "columns_": columns}
+        learnt["classes_"] = getattr(split.table.problem.task, "labels", None)
+        learnt["n_features_in_"] = len(columns.names) or None
+        learnt["feature_names_in_"] = np.array(columns.names, object) if named else None
+        learnt |= more | {"recipe_": data.recipe} | (model if model and certificate.passed else {})
         self.__dict__.update({name: part for name, part in learnt.items() if part is not None})
         useless = {CONSTANT, NO_BETTER} & set(certificate.notes)
         for message in useless if certificate.passed else [_why_not(certificate)]:

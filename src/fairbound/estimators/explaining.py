@@ -32,10 +32,9 @@ def adjustments(model: Any) -> pd.DataFrame:
 
 def scorecard(model: Any) -> pd.DataFrame | None:
     """A scorecard's own points and the adjustments in one table, whose sum is the score."""
-    final = getattr(getattr(model, "reader_", None), "estimator", None)
-    if not (isinstance(final, Portable) and final.steps[0].startswith("Scorecard")):
-        return None
-    if final.table is None or final.table.ndim > 1:
+    final: Any = getattr(getattr(model, "reader_", None), "estimator", None)
+    is_card = isinstance(final, Portable) and final.steps[0].startswith("Scorecard")
+    if not is_card or final.table is None or final.table.ndim > 1:
         return None
     rule = inner_rule(model)
     start, slope = rule.weights[:2] if isinstance(rule, LinearRule) else (0.0, 1.0)
@@ -61,10 +60,8 @@ def explain(model: Any, X: Any, label: Any) -> pd.DataFrame:
     used, names = columns.select(X, owner=type(model).__name__), columns.labels(used=True)
     typical = getattr(model, "typical_", None)
     if typical is None or not 0 < len(names) <= _MOST_COLUMNS:
-        raise Code.NOT_AVAILABLE(
-            f"Reasons need a table of at most {_MOST_COLUMNS:,} columns, and a model that was "
-            "fitted by version 0.2 or later."
-        )
+        needs = f"a table of at most {_MOST_COLUMNS:,} columns"
+        raise Code.NOT_AVAILABLE(f"Reasons need {needs}, and a fit by version 0.2 or later.")
     table = pd.DataFrame(used.toarray() if sparse.issparse(used) else used)
     others = pd.DataFrame(dict(zip(table.columns, typical or [[0.0]] * len(names), strict=True)))
     if schema := columns.schema:

@@ -31,10 +31,7 @@ def save(model: Any, path: StrPath) -> None:
     --------
     >>> from fairbound import SeldonianClassifier
     >>> model = SeldonianClassifier().fit([[0], [1]] * 50, ["no", "yes"] * 50)
-    >>> path = getfixture("tmp_path") / "loans.model"
-    >>> save(model, path)
-    >>> load(path).predict([[1]]).tolist()
-    ['yes']
+    >>> save(model, getfixture("tmp_path") / "loans.model")
     """
     from sklearn.utils.validation import check_is_fitted
 
@@ -111,11 +108,10 @@ def _rebuild(contents: Contents, *, light: bool) -> tuple[Any, bool]:
             raise Refused(f"It holds a {type(model).__name__}, and not a model.")
         foreign, learnt = unpack.check(), vars(model)
         learnt["certificate_"] = Certificate.from_json(contents.members[CERTIFICATE].decode())
-        reader: Any = learnt.get("reader_")
-        if hasattr(reader, "estimator"):
-            learnt["estimator_"] = reader.estimator
+        if hasattr(learnt.get("reader_"), "estimator"):
+            learnt["estimator_"] = learnt["reader_"].estimator
         if model._is_plain_data:
-            reader.check(model.rule_)
+            learnt["reader_"].check(model.rule_)
     except Refused:
         raise
     except Exception as error:  # Several libraries rebuild the parts, each with its own errors.
@@ -132,9 +128,6 @@ def _version_advice(contents: Contents | None) -> str:
     if contents is None or not any(name.endswith(".skops") for name in contents.members):
         return ""
     saved, here = contents.versions["scikit-learn"], dict(versions())["scikit-learn"]
-    if saved.split(".")[:2] == here.split(".")[:2]:
-        return ""
-    return (
-        f"The model was saved with scikit-learn {saved!r}, and this is {here!r}. Releases of "
-        "scikit-learn may not read each other's models: if it fails, install the first, or refit."
-    )
+    cause = f"The model was saved with scikit-learn {saved!r}, and this is {here!r}."
+    fix = "Releases may not read each other's models: if it fails, install the first, or refit."
+    return "" if saved.split(".")[:2] == here.split(".")[:2] else f"{cause} {fix}"

@@ -32,6 +32,7 @@ class Fitted:
     """The columns, the reader and the rule that a fit left, and its certificate."""
 
     certificate_: Certificate
+    classes_: Array  # A regressor has none.
     columns_: Columns
     reader_: Reader
     rule_: Rule
@@ -60,10 +61,9 @@ class Fitted:
         """
         self._certified()
         if not self._is_plain_data:
-            raise Code.NOT_AVAILABLE(
-                "This model cannot be exported, because its estimator is not plain data. Use a "
-                "ready-made model, or trees or a linear model with the usual encoders, on a table."
-            )
+            cause = "This model cannot be exported, because its estimator is not plain data."
+            fix = "a ready-made model, or trees or a linear model with the usual encoders"
+            raise Code.NOT_AVAILABLE(f"{cause} Use {fix}, on a table.")
         check_output(path, ())
         with atomic_path(path) as temporary:
             temporary.write_bytes(onnx_model(self))
@@ -113,8 +113,6 @@ def _is_plain(field: Field, cell: Any) -> bool:
 
 
 class FittedClassifier(Fitted):
-    classes_: Array
-
     def predict(self, X: Any, *, random_state: np.random.Generator | None = None) -> Array:
         """The certified decisions, in your own labels; or `NoSolutionFound` if the test failed.
 
@@ -155,7 +153,6 @@ class FittedRegressor(Fitted):
 
 
 class FittedPolicy(Fitted):
-    classes_: Array
     randomized = True
 
     @property

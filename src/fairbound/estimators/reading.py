@@ -18,9 +18,7 @@ from fairbound.records.format1 import tables as format1
 from fairbound.tasks.recipe import Recipe
 from fairbound.words import listing
 
-_MEANINGS = ("decimal", "date_format")
 _FEW_ROWS = 20  # Among these, a column may well be empty.
-_ANOTHER_TABLE = "This is not the table that the model was fitted on"
 
 
 def read_for_predict(
@@ -34,7 +32,7 @@ def read_for_predict(
     first = _recipe(model).dialect if hasattr(model, "recipe_") else Dialect()
     columns, schema = model.columns_, model.columns_.schema
     dialect["missing"] = (*first.missing, *dialect.get("missing", ()))
-    meanings = {} if schema else {name: getattr(first, name) for name in _MEANINGS}
+    meanings = {} if schema else {"decimal": first.decimal, "date_format": first.date_format}
     options: dict[str, Any] = {"metadata": metadata, "dialect": Dialect(**meanings | dialect)}
     if not (columns.framed and columns.used):
         return read_table(path, **options)
@@ -46,11 +44,9 @@ def read_for_predict(
     if len(X) > _FEW_ROWS and len(empty := X.columns[X.isna().all()]):
         warnings.warn(f"The model uses {listing(empty)}, which no row has filled.", stacklevel=2)
     for name, unknown in schema.unknown(X) if schema else ():
-        warnings.warn(
-            f"Column {name!r} has values that training seldom or never saw, in {len(unknown):,} of "
-            f"{len(X):,} rows: {listing(unknown.unique(), most=5)}. They count as missing.",
-            stacklevel=2,
-        )
+        rare = f"Column {name!r} has values that training seldom or never saw"
+        found = f"{len(unknown):,} of {len(X):,} rows: {listing(unknown.unique(), most=5)}"
+        warnings.warn(f"{rare}, in {found}. They count as missing.", stacklevel=2)
     return pd.DataFrame(X)
 
 
@@ -73,7 +69,7 @@ def read_for_verify(
 
     Raises `Mismatch` if the file lacks what the fit had.
     """
-    from fairbound.records.verifying import Mismatch
+    from fairbound.records.verifying import OTHER_TABLE, Mismatch
 
     recipe, names = _recipe(model), model.columns_.names
     options: dict[str, Any] = {"safety": safety, "split": split}
@@ -94,9 +90,7 @@ def read_for_verify(
     except InputError as error:
         if error.code == "unreadable-file":
             raise
-        raise Mismatch("mismatch", f"{_ANOTHER_TABLE}. {error}") from error
-    if data is None:
-        raise Mismatch("mismatch", f"{_ANOTHER_TABLE}: a value, a column or the order differs.")
+        raise Mismatch("mismatch", f"{OTHER_TABLE}. {error}") from error
     # Python may have had labels of any type.
     labels = {str(label).casefold(): label for label in getattr(model, "classes_", ())}
     if hasattr(model, "recipe_") or not labels:

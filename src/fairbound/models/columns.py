@@ -33,10 +33,9 @@ def as_floats(column: "pd.Series[Any]", *, dates: bool, finite: bool = True) -> 
             column = column.dt.total_seconds() / 86_400
         numbers = column.to_numpy(float, na_value=np.nan)
     except (TypeError, ValueError) as error:
-        raise Code.BAD_VALUE(
-            f"The column {column.name!r} held {'dates' if dates else 'numbers'} in training, and "
-            f"now has something else: {str(error).splitlines()[0]}"
-        ) from None
+        held = f"The column {column.name!r} held {'dates' if dates else 'numbers'} in training"
+        cause = str(error).splitlines()[0]
+        raise Code.BAD_VALUE(f"{held}, and now has something else: {cause}") from None
     return np.where(np.isinf(numbers), np.nan, numbers) if finite else numbers
 
 

@@ -77,9 +77,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: Any) -> pd.DataFrame:
         columns = [column for _, column in _as_table(X).items()]
         by_name = {str(column.name): column for column in columns}
+        unnamed = [str(index) for index in range(len(self.columns_))]
         if by_name.keys() >= set(self.columns_):
             columns = [by_name[name] for name in self.columns_]
-        elif len(columns) != len(self.columns_) or all(map(_is_named, (by_name, self.columns_))):
+        elif len(columns) != len(self.columns_) or unnamed not in (list(by_name), self.columns_):
             message = f"X has the columns {list(by_name)}, and needs these: {self.columns_}."
             raise Code.MISSING_COLUMN(message, "X")
         return self._encode(columns, {})
@@ -112,16 +113,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return np.array([*find_categories(values.tolist(), self.categories_[index]), -1])[codes]
 
 
-def _is_named(columns: Any) -> bool:
-    return list(columns) != [str(index) for index in range(len(columns))]
-
-
 def _as_table(X: Any) -> pd.DataFrame:
     if sparse.issparse(X):
-        raise Code.BAD_ESTIMATOR(
-            "The ready-made models take a dense table, and X is sparse. Pass an estimator that "
-            "takes sparse input, such as LogisticRegression()."
-        )
+        fix = "Pass an estimator that takes sparse input, such as LogisticRegression()."
+        raise Code.BAD_ESTIMATOR(f"Ready-made models take a dense table, and X is sparse. {fix}")
     if np.ndim(X) != 2:
         raise Code.BAD_SHAPE(f"X has shape {np.shape(X)}. Reshape your data to a table.", "X")
     return X if isinstance(X, pd.DataFrame) else pd.DataFrame(X)

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from fairbound.core.types import Array
 from fairbound.data.values.schema import Schema
 from fairbound.language.groups import as_number
 from fairbound.models.points import CutoffRule
 from fairbound.models.portable.graph import Value
 from fairbound.models.portable.model import squashed
-from fairbound.models.portable.programs import CELLS, FIRST, MISSING, UNSEEN, Slot, Table
+from fairbound.models.portable.programs import CELLS, MISSING, UNSEEN, Slot, Table
 from fairbound.models.rules import ChanceRule, CostRule, LeafRule, LeafValues, LinearRule, Shrunk
 from fairbound.models.tuned import Leaves, TunedRule
 
 _ABOUT = {"date": "Days since 1970.", "%": "A share: 12% is 0.12."}
+_LABEL_TYPES = {"b": "bool", "i": "int64", "u": "int64", "f": "float64"}  # Others become text.
 _NO_TEXT = ("", "nan", "None", "<NA>")  # ONNX Runtime writes what is missing as one of these.
 
 
@@ -35,7 +35,9 @@ def onnx_model(model: Any) -> bytes:
     if labels is None:
         table.output(outputs, free("prediction"), "float64", ["rows"])
     else:
-        labels, codes = _storable(labels), outputs.argmax()
+        labels, codes = np.array(labels.tolist()), outputs.argmax()
+        kind = _LABEL_TYPES.get(labels.dtype.kind)
+        labels = labels.astype(kind) if kind else labels.astype(str).astype(object)
         if model.certificate_.randomized:
             draw = table.input(free("draw"), "float64", ["rows"], "A fresh draw from [0, 1).")
             codes = (draw >= np.tri(len(labels))[:-1] @ outputs).astype("float64").sum()
@@ -47,22 +49,13 @@ def onnx_model(model: Any) -> bytes:
     return table.model({"certificate": model.certificate_.to_json()})
 
 
-def _storable(labels: Array) -> Array:
-    labels = np.array(labels.tolist())
-    if labels.dtype.kind not in "biuf":
-        return labels.astype(str).astype(object)
-    return labels.astype({"b": bool, "f": float}.get(labels.dtype.kind, np.int64))
-
-
 def _outputs(rule: Any, reading: Any) -> Any:
     """What `rule.decide` gives: numbers, or a row with the chance of each class."""
     match rule:
         case LinearRule(weights, ends):
             return (weights[None] @ reading)[0].clip(*ends)
-        case LeafValues(values):
-            return reading[0].pick(values)
-        case LeafRule(chances, _):
-            return reading[0].pick(chances).T
+        case LeafValues(by_leaf) | LeafRule(by_leaf, _):
+            return reading[0].pick(by_leaf).T
         case CutoffRule(weights, cutoff):
             return (weights[None] @ reading > cutoff)[0].pick(np.eye(2)).T
         case CostRule(costs):
@@ -105,7 +98,11 @@ def _read_columns(table: Table, names: Sequence[str], schema: Schema | None) -> 
         for marker in () if text else filter(np.isfinite, map(as_number, markers)):
             column = (column == marker).op("Where", np.nan, column)
         for slot in slots:
-            rows[slot] = _text_codes(column, slot, markers) if text else _numbers(column, slot)
+            rows[slot] = column
+            if text:
+                rows[slot] = _text_codes(column, slot, markers)
+            elif slot.categories is not None:
+                rows[slot] = _look_up(column, slot.codes | {np.nan: MISSING}, float)
     table.op("Concat", *(rows[s].op("Unsqueeze", [0]) for s in table.slots), axis=0, name=CELLS)
 
 
@@ -115,16 +112,9 @@ def _look_up(column: Value, codes: Mapping[Any, int], kind: Any) -> Value:
     return column.op("LabelEncoder", keys_tensor=keys, values_tensor=values, default_tensor=rest)
 
 
-def _numbers(column: Value, slot: Slot) -> Value:
-    if slot.categories is None:
-        return column
-    codes = {category: code for code, category in enumerate(slot.categories, FIRST)}
-    return _look_up(column, codes | {np.nan: MISSING}, float)
-
-
 def _text_codes(column: Value, slot: Slot, markers: Sequence[str]) -> Value:
     """Find text as it is; or else without spaces at its ends, and in lower case."""
-    exact = {str(category): code for code, category in enumerate(slot.categories or (), FIRST)}
+    exact = {str(category): code for category, code in slot.codes.items()}
     ways = str.lower, str.upper, str.title, str  # The graph lowers only the letters of ASCII.
     loose = {w(t.strip()).encode().lower().decode(): c for w in ways for t, c in exact.items()}
     gaps = dict.fromkeys((*_NO_TEXT, *markers), MISSING)

@@ -87,11 +87,9 @@ class PolicyRule:
         groups, kinds, _ = self.weights.shape
         end, ones = reading.shape[1] - groups + 1, np.ones_like(reading[:, :1])
         logging = reading[:, 0].clip(1e-9)
-        return (
-            logging / logging.sum(axis=1, keepdims=True),
-            np.hstack([ones, reading[:, end:]])[:, :, 0],
-            np.hstack([reading[:, end - kinds + 1 : end], ones]),
-        )
+        within = np.hstack([ones, reading[:, end:]])[:, :, 0]
+        returns = np.hstack([reading[:, end - kinds + 1 : end], ones])
+        return logging / logging.sum(axis=1, keepdims=True), within, returns
 
     def lean(self, logging: Array, groups: Array, returns: Array) -> tuple[Array, Array]:
         """The chances of the policy that only leans, and the log of what normalizes them."""

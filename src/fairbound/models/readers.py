@@ -145,7 +145,6 @@ class LeavesReader(ModelReader):
         return trees.apply(features)
 
 
-@dataclass(frozen=True)
 class LeafReader(LeavesReader):
     """Reads each row's leaf in the only tree."""
 

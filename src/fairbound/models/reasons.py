@@ -49,18 +49,16 @@ def _typical(column: "pd.Series[Any]") -> list[Any]:
 
 def contributions(score: Callable[[Any], Array], both: pd.DataFrame, rows: int) -> Array:
     """Each column's part, for the first `rows` rows of a table. The others are the typical ones."""
-    width, typical = both.shape[1], range(rows, len(both))
-    orders = [np.random.default_rng(k).permutation(width) for k in range(len(typical))]
+    width, typical = both.shape[1], len(both) - rows
+    orders = [np.random.default_rng(seed).permutation(width) for seed in range(typical)]
     parts, step = np.zeros((rows, width)), max(1, _BLOCK // (width * (width + 1)))
     for start in range(0, rows, step):
         cases = np.arange(start, min(start + step, rows))
-        for row, order in zip(typical, orders, strict=True):
+        stage, case = np.repeat(np.arange(width + 1), len(cases)), np.tile(cases, width + 1)
+        for row, order in enumerate(orders, rows):
             for turns in (order, width - 1 - order):  # When each column is switched.
-                stage, case = np.repeat(np.arange(width + 1), len(cases)), np.tile(cases, width + 1)
-                mixed = {
-                    name: column.array.take(np.where(stage > turn, case, row))
-                    for turn, (name, column) in zip(turns, both.items(), strict=True)
-                }
+                sources = (np.where(stage > turn, case, row) for turn in turns)
+                mixed = {name: column.array.take(next(sources)) for name, column in both.items()}
                 scores = score(pd.DataFrame(mixed, copy=False)).reshape(width + 1, len(cases))
                 parts[cases] += np.diff(scores, axis=0)[turns].T
-    return parts / (2 * len(typical))
+    return parts / (2 * typical)

@@ -118,8 +118,7 @@ class LeafValues:
     def decide(self, reading: Array) -> Array:
         return self.values.take(reading)
 
-    def score(self, reading: Array) -> Array:
-        return self.decide(reading)
+    score = decide
 
 
 def untied(costs: Array) -> Array:

@@ -19,15 +19,13 @@ from fairbound.models.wrapping import transform
 
 def squash(logits: Array) -> Array:
     """Chances from log odds."""
-    chances: Array = expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1)
-    return chances
+    return np.asarray(expit(logits) if logits.shape[1] == 1 else softmax(logits, axis=1))
 
 
 def every_class(chances: Array) -> Array:
     return np.hstack([1 - chances, chances]) if chances.shape[1] == 1 else chances
 
 
-@dataclass(frozen=True)
 class EnsembleReader(LeavesReader):
     def ask(self, X: Any) -> Any:
         final, features = transform(self.estimator, X)
@@ -35,15 +33,13 @@ class EnsembleReader(LeavesReader):
         return model.leaf_indices(features) if model else final.apply(features)
 
 
-@dataclass(frozen=True)
 class FeatureReader(ModelReader):
     """Reads the numbers that the last step of the estimator gets. Sparse ones stay sparse."""
 
-    def ask(self, X: Any) -> Array:
+    def ask(self, X: Any) -> Any:
         from sklearn.utils import check_array
 
-        features: Array = check_array(transform(self.estimator, X)[1], "csr", dtype=np.float64)
-        return features
+        return check_array(transform(self.estimator, X)[1], "csr", dtype=np.float64)
 
     def graph(self, table: Table) -> Any:
         return self.estimator.guarded(table, self.estimator.encode(table)).T

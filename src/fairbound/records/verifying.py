@@ -26,7 +26,7 @@ from fairbound.words import listing
 
 _WORDING = ("meaning", "assumptions", "notes")  # Another release may word these differently.
 _MOST_SHOWN = 5
-_OTHER = "This is not the table that the model was fitted on"
+OTHER_TABLE = "This is not the table that the model was fitted on"
 _CAUSES = (
     "The model's rule, its settings or its certificate changed, columns or labels of the table "
     "were swapped, or `safety_rows` is not what the fit was given."
@@ -51,7 +51,7 @@ def split_again(model: Any, spec: Spec, data: Dataset) -> Split[Sample]:
         odd = {"lacks": set(fitted) - set(given), "also has": set(given) - set(fitted)}
         causes = [f"it {how} {listing(sorted(some, key=str))}" for how, some in odd.items() if some]
         detail = ", and ".join(causes) or f"their order was {listing(fitted)}"
-        _require(fitted == given, f"{_OTHER}, as its columns differ: {detail}.")
+        _require(fitted == given, f"{OTHER_TABLE}, as its columns differ: {detail}.")
     try:
         if isinstance(data.units, str):  # The fit has checked the table, or has named its units.
             if saved.units and saved.units.column not in getattr(data.X, "columns", ()):
@@ -64,10 +64,10 @@ def split_again(model: Any, spec: Spec, data: Dataset) -> Split[Sample]:
         raise Mismatch("mismatch", f"The table does not suit the settings. {error}") from error
     problem, columns = split.table.problem, split.table.columns
     rows = f"{problem.rows:,} rows, and the certificate is for {saved.rows:,}"
-    _require(problem.rows == saved.rows, f"{_OTHER}: it has {rows}.")
+    _require(problem.rows == saved.rows, f"{OTHER_TABLE}: it has {rows}.")
     changed = "a cell, a label, a sensitive column or the order of the rows has changed"
     same = split.seed.fingerprint == saved.fingerprint
-    _require(same, f"{_OTHER}, as its fingerprint differs: {changed}.")
+    _require(same, f"{OTHER_TABLE}, as its fingerprint differs: {changed}.")
     labels, known = list(problem.task.classes or ()), list(getattr(model, "classes_", ()))
     theirs = listing(np.array(known).tolist())
     _require(labels == known, f"The labels are {listing(labels)}, and the model's are {theirs}.")
@@ -123,12 +123,8 @@ def _differences(saved: Any, redone: Any, name: str, skipped: tuple[str, ...]) -
             yield f"{name} has {len(saved)} entries, and the test gives {len(redone)}"
         for index, pair in enumerate(zip(saved, redone, strict=False)):
             yield from _differences(pair[0], pair[1], f"{name}[{index}]", skipped)
-    elif not _same(saved, redone):
-        yield f"{name} is {saved!r}, and the test gives {redone!r}"
-
-
-def _same(saved: Any, redone: Any) -> bool:
-    if isinstance(saved, float) and isinstance(redone, float):
+    elif saved != redone:
         # Sums round differently from one machine to the next.
-        return math.isclose(saved, redone, rel_tol=1e-7, abs_tol=1e-10)
-    return bool(saved == redone)
+        numbers = isinstance(saved, float) and isinstance(redone, float)
+        if not (numbers and math.isclose(saved, redone, rel_tol=1e-7, abs_tol=1e-10)):
+            yield f"{name} is {saved!r}, and the test gives {redone!r}"

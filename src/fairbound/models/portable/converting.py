@@ -44,10 +44,9 @@ def portable(reader: Reader, X: Any) -> Reader:
         after, before = new.read(X), own.read(X)
     except Exception:  # Other libraries' state can be anything, and the original still works.
         return reader
-    if sparse.issparse(before):
-        if before.shape[1] > _MOST_DENSE:
-            return reader
-        before = before.toarray()
+    if sparse.issparse(before) and before.shape[1] > _MOST_DENSE:
+        return reader
+    before = before.toarray() if sparse.issparse(before) else before
     tolerance = _TOLERANCE * np.abs(before).max(axis=0) * (before.dtype.kind == "f")
     same = before.shape == after.shape and (np.abs(after - before) <= tolerance).all()
     return new if same else reader
@@ -76,8 +75,11 @@ def convert(estimator: Any, names: Sequence[str], X: Any = None) -> Portable:
         codes[index] = features[index].coded(places, np.nan)
     if trees := found.get("trees"):
         found["trees"] = _nudged(trees, codes, -1 if library_of(model) == "xgboost" else 1)
-    if found.get("basis") and categories:
-        found["basis"] = _by_code(found["basis"], categories)
+    if (basis := found.get("basis")) and categories:  # Its levels become those places too.
+        levels = list(basis.levels)
+        for index, known in categories.items():
+            levels[index] = [known.index(level) for level in levels[index]]
+        found["basis"] = replace(basis, levels=levels)
     found["complete"] = is_a(final, "BaseGradientBoosting")
     guards = [Feature(name, dict.fromkeys(known, 0.0)) for name, known in allowed.items()]
     for category in {category for f in (*codes, *guards) for category in f.levels or ()}:
@@ -102,11 +104,3 @@ def _nudged(trees: Any, features: Sequence[Feature], side: int) -> Any:
     tested = np.array([(bool(f.scalers), f.shift) for f in features])[trees.feature.clip(0)]
     size = np.abs(trees.threshold).clip(max=1e300) + np.abs(tested[:, 1])
     return replace(trees, threshold=trees.threshold + side * _NUDGE * tested[:, 0] * size)
-
-
-def _by_code(basis: Any, categories: dict[int, list[Any]]) -> Any:
-    """The same basis, for features that give each category's place among those of the trees."""
-    levels = list(basis.levels)
-    for index, known in categories.items():
-        levels[index] = [known.index(level) for level in levels[index]]
-    return replace(basis, levels=levels)

@@ -5,7 +5,7 @@ Each function gives fields of `Portable`, and raises ValueError for what they ca
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -37,13 +37,9 @@ def read_model(model: Any) -> dict[str, Any]:
         return _lightgbm(getattr(model, "booster_", model))
     if library_of(model) == "xgboost":
         return _xgboost(model)
-    if is_a(model, "Additive"):
-        return _additive(model)
-    if is_a(model, "BaseHistGradientBoosting"):
-        return _histogram_boosting(model)
-    if is_a(model, "BaseGradientBoosting"):
-        return _gradient_boosting(model)
-    return _forest(model) if is_a(model, *_FORESTS) else _linear(model)
+    readers = {"Additive": _additive, "BaseHistGradientBoosting": _histogram_boosting}
+    readers |= {"BaseGradientBoosting": _gradient_boosting} | dict.fromkeys(_FORESTS, _forest)
+    return next((read for kind, read in readers.items() if is_a(model, kind)), _linear)(model)
 
 
 def _link(model: Any, objective: Any = "") -> str:
@@ -91,15 +87,11 @@ def _linear(model: Any) -> dict[str, Any]:
         link = "exp" if model.link == "auto" and model.power > 0 else "identity"
     if (loss := getattr(model, "loss", None)) == "modified_huber":
         raise ValueError("its chances are not log odds")
-    if loss == "log_loss" or _one_against_rest(model):
-        link = "each"
+    logistic, scheme = is_a(model, "LogisticRegression"), getattr(model, "multi_class", None)
+    if loss == "log_loss" or (logistic and (scheme == "ovr" or model.solver == "liblinear")):
+        link = "each"  # Each class against the rest.
     constant = np.zeros(len(weights)) + model.intercept_
     return {"link": link, "constant": constant, "weights": weights}
-
-
-def _one_against_rest(model: Any) -> bool:
-    scheme = getattr(model, "multi_class", None)
-    return is_a(model, "LogisticRegression") and (scheme == "ovr" or model.solver == "liblinear")
 
 
 def _tree(member: Any, value: Array, output: int = 0, columns: Any = None) -> _Tree:
@@ -175,19 +167,19 @@ def _lightgbm(booster: Any) -> dict[str, Any]:
         tree = {key: np.array(text.split(), float) for key, _, text in lines if text}
         if tree["is_linear"].any():
             raise ValueError("its leaves hold linear models")
-        kind, threshold = tree.get("decision_type", np.empty(0)).astype(int), tree.get("threshold")
-        trees.append(_lightgbm_tree(tree, kind, threshold, share)._replace(output=index % count))
+        kind = tree.get("decision_type", np.empty(0)).astype(int)
+        trees.append(_lightgbm_tree(tree, kind, share, index % count))
         missing = 0.0 if (kind >> 2 == 1).any() else missing
     found = {"constant": np.zeros(count), "trees": _joined(trees, missing=missing)}
     return found | {"link": _link(None, objective), "categories": booster.pandas_categorical}
 
 
-def _lightgbm_tree(tree: dict[str, Array], kind: Array, threshold: Any, share: float) -> _Tree:
+def _lightgbm_tree(tree: dict[str, Array], kind: Array, share: float, output: int) -> _Tree:
     """Leaves come first, and so keep the numbers that LightGBM gives them."""
     leaves, none = len(tree["leaf_value"]), np.empty(0)
     left, right = (tree.get(side, none).astype(int) for side in ("left_child", "right_child"))
     left, right = (np.where(side < 0, ~side, side + leaves) for side in (left, right))
-    threshold, sets = none if threshold is None else threshold, {}
+    threshold, sets = tree.get("threshold", none), {}
     for node in np.flatnonzero(kind & 1).tolist():
         start, stop = tree["cat_boundaries"][int(threshold[node]) :][:2].astype(int)
         sets[leaves + node] = _bits(tree["cat_threshold"][start:stop])
@@ -196,7 +188,7 @@ def _lightgbm_tree(tree: dict[str, Array], kind: Array, threshold: Any, share: f
     splits = tree.get("split_feature", none), threshold, missing, left, right
     nodes = [np.concatenate([np.full(leaves, -1), part]) for part in splits]
     value = np.concatenate([share * tree["leaf_value"], np.zeros(len(kind))])
-    return _Tree([*nodes, value], 0, sets, leaves if len(kind) else 0)
+    return _Tree([*nodes, value], output, sets, leaves if len(kind) else 0)
 
 
 def _xgboost(model: Any) -> dict[str, Any]:
@@ -222,16 +214,13 @@ def _xgboost(model: Any) -> dict[str, Any]:
         base = np.log(base if link == "exp" else base / (1 - base))
     forest = _joined(trees, missing=float(getattr(model, "missing", np.nan)))
     constant = np.zeros(max(saved["tree_info"]) + 1) + base
-    categories = dict(_xgboost_categories(saved.get("cats", {}).get("enc", ())))
-    return {"link": link, "constant": constant, "trees": forest, "categories": categories}
-
-
-def _xgboost_categories(encoded: Any) -> Iterator[tuple[int, list[Any]]]:
-    for index, column in enumerate(encoded):
+    categories = {}
+    for index, column in enumerate(saved.get("cats", {}).get("enc", ())):
         if "offsets" not in column:
-            yield index, column["values"]
+            categories[index] = column["values"]
         elif column["offsets"]:
             if min(column["values"], default=0) < 0:
                 raise Code.BAD_ESTIMATOR("XGBoost garbles categories that are not in ASCII.")
             text = bytes(column["values"]).decode()
-            yield index, [text[start:stop] for start, stop in pairwise(column["offsets"])]
+            categories[index] = [text[start:stop] for start, stop in pairwise(column["offsets"])]
+    return {"link": link, "constant": constant, "trees": forest, "categories": categories}

@@ -16,7 +16,6 @@ from fairbound.models.portable.trees import Trees
 from fairbound.models.tracing import Feature
 
 Link = Literal["identity", "exp", "logit", "each", "mean"]
-
 MOST_FEATURES = 2000
 
 

@@ -35,13 +35,13 @@ class Slot:
     date: bool = False
 
     @cached_property
-    def _codes(self) -> dict[Any, int]:
+    def codes(self) -> dict[Any, int]:
         return {value: code for code, value in enumerate(self.categories or (), FIRST)}
 
     def cell(self, value: Any) -> Any:
         if self.categories is None:
             return value
-        if (code := self._codes.get(value)) is not None:
+        if (code := self.codes.get(value)) is not None:
             return code
         return MISSING if pd.isna(value) else self._found([value])[0]
 
@@ -106,8 +106,7 @@ class Program:
         return reading
 
     def run(self, cells: Array) -> Array:
-        reading: Array = self._session.run(None, {CELLS: np.ascontiguousarray(cells)})[0]
-        return reading
+        return np.asarray(self._session.run(None, {CELLS: np.ascontiguousarray(cells)})[0])
 
     def _cells(self, X: Any) -> Array:
         if isinstance(X, list):

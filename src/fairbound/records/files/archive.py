@@ -4,7 +4,7 @@ import hashlib
 import json
 import zlib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
 FORMAT = 2
@@ -45,17 +45,18 @@ def read(path: Path) -> Contents:
             archive = ZipFile(file)
             check_size(sum(member.file_size for member in archive.infolist()))
             manifest = json.loads(_member(archive, _MANIFEST))
-            _check_format(manifest)
+            if not isinstance(manifest, dict) or manifest["kind"] != _KIND:
+                raise BadZipFile("The manifest is of something else.")
+            if (found := manifest["format"]) not in range(1, FORMAT + 1):
+                limit = f"this version of fairbound reads up to format {FORMAT}"
+                raise Refused(f"It has format {found!r}, and {limit}. Upgrade fairbound.")
             members = {n: _member(archive, n) for n in set(archive.namelist()) - {_MANIFEST}}
-            contents = Contents(manifest["versions"], members, manifest["format"])
-            recorded = manifest["sha256"]
+            contents, recorded = Contents(manifest["versions"], members, found), manifest["sha256"]
         except Refused:
             raise
         except _DAMAGE as error:
-            raise Refused(
-                "It is truncated or damaged, or is not a fairbound model file. Get a fresh copy "
-                "of the file that `save` or `fairbound fit --out` wrote."
-            ) from error
+            cause = "It is truncated or damaged, or is not a fairbound model file."
+            raise Refused(f"{cause} Get a fresh copy of the file that was saved.") from error
     if recorded != _sum(contents):
         raise Refused("It was altered after it was saved: its checksum differs. Get a fresh copy.")
     return contents
@@ -68,16 +69,6 @@ def _member(archive: ZipFile, name: str) -> bytes:
     check_size(member.file_size, _JSON_GROWTH if name.endswith(".json") else 1)
     with archive.open(member) as file:
         return file.read(member.file_size)  # Without a size, zipfile inflates all that there is.
-
-
-def _check_format(manifest: Any) -> None:
-    if not isinstance(manifest, dict) or manifest["kind"] != _KIND:
-        raise BadZipFile("The manifest is of something else.")
-    if manifest["format"] not in range(1, FORMAT + 1):
-        raise Refused(
-            f"It has format {manifest['format']!r}, and this version of fairbound reads up to "
-            f"format {FORMAT}. Upgrade fairbound."
-        )
 
 
 def _sum(contents: Contents) -> str:

@@ -4,31 +4,21 @@ from typing import Any
 
 from fairbound.records.files.archive import Refused
 
-# By the start of a class's full name. Subclasses count too.
+# By the start of a class's full name, after "sklearn.". Subclasses count too.
 _CLUSTERS = ("_affinity_propagation", "_birch", "_dbscan", "_hdbscan", "_optics", "_spectral")
-_KEEP_ROWS = (
-    *(f"sklearn.cluster.{module}." for module in _CLUSTERS),
-    "sklearn.decomposition._kernel_pca.",
-    "sklearn.gaussian_process.",
-    "sklearn.impute._knn.",
-    "sklearn.kernel_approximation.Nystroem",
-    "sklearn.kernel_ridge.",
-    "sklearn.manifold.",
-    "sklearn.neighbors._base.",
-    "sklearn.neighbors._kde.",
-    "sklearn.semi_supervised._label_propagation.",
-    "sklearn.svm._base.",
-)
+_STARTS = [*(f"cluster.{module}." for module in _CLUSTERS), "decomposition._kernel_pca."]
+_STARTS += ["gaussian_process.", "impute._knn.", "kernel_approximation.Nystroem", "kernel_ridge."]
+_STARTS += ["manifold.", "neighbors._base.", "neighbors._kde.", "svm._base."]
+_STARTS += ["semi_supervised._label_propagation."]
+_KEEP_ROWS = tuple(f"sklearn.{start}" for start in _STARTS)
 # Prediction reads none of these. Those of the first three lines have an entry for each row.
 _LEFTOVERS = {"_sample_weight", "oob_decision_function_", "oob_prediction_", "dist_", "outliers_"}
 _LEFTOVERS |= {"inlier_mask_", "raw_support_", "labeled_iter_", "transduction_"}
 _LEFTOVERS |= {"_x_scores", "_y_scores", "x_scores_", "y_scores_"}
 _LEFTOVERS |= {"_metadata_request", "_optimizer"}
-_LEFTOVERS_OF = {
-    **dict.fromkeys(("EllipticEnvelope", "MinCovDet"), "support_"),
-    **dict.fromkeys(("KMeans", "MiniBatchKMeans", "MeanShift"), "labels_"),
-    **dict.fromkeys(("RidgeCV", "RidgeClassifierCV"), "cv_results_"),
-}
+_LEFTOVERS_OF = dict.fromkeys(("EllipticEnvelope", "MinCovDet"), "support_")
+_LEFTOVERS_OF |= dict.fromkeys(("KMeans", "MiniBatchKMeans", "MeanShift"), "labels_")
+_LEFTOVERS_OF |= dict.fromkeys(("RidgeCV", "RidgeClassifierCV"), "cv_results_")
 
 
 def state_without_rows(part: Any) -> dict[str, Any]:
@@ -42,6 +32,5 @@ def state_without_rows(part: Any) -> dict[str, Any]:
         )
     dropped = {*_LEFTOVERS, _LEFTOVERS_OF.get(kind.__name__)}
     kept = {name: value for name, value in state.items() if name not in dropped}
-    if "_sample_weight" in state:
-        kept["_sample_weight"] = None  # Ensembles expect to find it.
-    return kept
+    # Ensembles expect to find this one.
+    return kept | {"_sample_weight": None} if "_sample_weight" in state else kept

@@ -81,7 +81,27 @@ def bounded_archive(data: bytes) -> ZipFile:
     archive = ZipFile(io.BytesIO(data))
     if any(member.compress_type != ZIP_STORED for member in archive.infolist()):
         raise Refused("It was altered after it was saved: it has a compressed inner archive.")
-    _Unfolding(archive).size(json.loads(archive.read("schema.json")))
+    sizes, arrays = dict[Any, int](), 0
+
+    def unfolded(node: Any) -> int:
+        """Parts of a file can refer to one another, so a small one could unfold to any size."""
+        nonlocal arrays
+        if not isinstance(node, dict):
+            return sum(map(unfolded, node)) if isinstance(node, list) else 0
+        if (loader := node.get("__loader__")) is None:
+            return sum(map(unfolded, node.values()))
+        if (key := node.get("__id__")) in sizes:
+            return sizes[key]
+        if loader == "SparseMatrixNode":  # Compressed once more, and with unchecked indices.
+            raise untrusted([f"{node['__module__']}.{node['__class__']}"])
+        arrays += archive.getinfo(node["file"]).compress_size if "file" in node else 0
+        size = _NODE_BYTES + sum(map(unfolded, node.values()))
+        check_size(max(size, arrays))
+        if key:
+            sizes[key] = size
+        return size
+
+    unfolded(json.loads(archive.read("schema.json")))
     return archive
 
 
@@ -103,30 +123,3 @@ def _trusted() -> list[str]:
         public = (getattr(module, name) for name in module.__all__ if name.endswith(endings))
         found += [f"{item.__module__}.{item.__name__}" for item in public]
     return found
-
-
-class _Unfolding:
-    """Parts of a file can refer to one another, so a small one could unfold to any size."""
-
-    def __init__(self, archive: ZipFile) -> None:
-        self._archive, self._sizes, self._arrays = archive, dict[Any, int](), 0
-
-    def size(self, node: Any) -> int:
-        if isinstance(node, list):
-            return sum(map(self.size, node))
-        if not isinstance(node, dict):
-            return 0
-        loader, key = node.get("__loader__"), node.get("__id__")
-        if loader is None:
-            return sum(map(self.size, node.values()))
-        if key in self._sizes:
-            return self._sizes[key]
-        if loader == "SparseMatrixNode":  # Compressed once more, and with unchecked indices.
-            raise untrusted([f"{node['__module__']}.{node['__class__']}"])
-        if "file" in node:
-            self._arrays += self._archive.getinfo(node["file"]).compress_size
-        size = _NODE_BYTES + sum(map(self.size, node.values()))
-        check_size(max(size, self._arrays))
-        if key:
-            self._sizes[key] = size
-        return size

@@ -19,6 +19,7 @@ from fairbound.data.tables.labels import numbers_from
 from fairbound.data.tables.reading import read_table
 from fairbound.data.values.columns import as_serials
 from fairbound.data.values.text import FORMAT_1, StrPath
+from fairbound.errors import Code
 from fairbound.models.portable.model import Portable
 from fairbound.models.wrapping import is_a
 from fairbound.tasks.recipe import Recipe
@@ -53,8 +54,8 @@ def recipe(stored: Mapping[str, Any]) -> dict[str, Any]:
     return roles | kept | {"split_by": option and option.removeprefix("--")}
 
 
-def read(model: Any, recipe: Recipe, path: StrPath, **options: Any) -> Dataset | None:
-    """The arguments that `fit` had; None if this is another table.
+def read(model: Any, recipe: Recipe, path: StrPath, **options: Any) -> Dataset:
+    """The arguments that `fit` had. Raises if this is another table.
 
     The command line took dropped columns out, and split by a fingerprint of its own that had them.
     """
@@ -68,7 +69,7 @@ def read(model: Any, recipe: Recipe, path: StrPath, **options: Any) -> Dataset |
     codes = data.y.to_numpy() if recipe.numbers else data.y.factorize()[0]
     whole = fingerprint(data.X.drop(columns=unread), codes)
     if whole != model.recipe_["fingerprint"]:
-        return None
+        raise Code.BAD_VALUE("A value, a column or the order differs.")
     mask = data.safety_rows
     if mask is None:
         order = Seed(model.certificate_.seed, whole).generator("split").permutation(len(codes))
