@@ -18,6 +18,7 @@ from fairbound.records.format1 import tables as format1
 from fairbound.tasks.recipe import Recipe
 from fairbound.words import listing
 
+_MEANINGS = ("decimal", "date_format")
 _FEW_ROWS = 20  # Among these, a column may well be empty.
 
 
@@ -32,7 +33,7 @@ def read_for_predict(
     first = _recipe(model).dialect if hasattr(model, "recipe_") else Dialect()
     columns, schema = model.columns_, model.columns_.schema
     dialect["missing"] = (*first.missing, *dialect.get("missing", ()))
-    meanings = {} if schema else {"decimal": first.decimal, "date_format": first.date_format}
+    meanings = {} if schema else {name: getattr(first, name) for name in _MEANINGS}
     options: dict[str, Any] = {"metadata": metadata, "dialect": Dialect(**meanings | dialect)}
     if not (columns.framed and columns.used):
         return read_table(path, **options)

@@ -14,19 +14,14 @@ from fairbound.tasks.regression import Regression
 class SeldonianRegressor(FittedRegressor, RegressorMixin, Supervised):  # type: ignore[misc]
     """A regressor that is returned only if it is certified to meet its constraints.
 
-    The promise, the attributes and the other parameters are those of `SeldonianClassifier`.
+    The `estimator` is a regressor. The promise, the attributes and the other parameters are those
+    of `SeldonianClassifier`.
 
     Parameters
     ----------
-    estimator : regressor or Pipeline, optional
-        Any with the scikit-learn interface. The default is boosted trees that take a raw table.
-    constraints : str or list of str, optional
-        Such as ``"gap(Mean_Error, sex) <= 0.25"``. None fits freely and promises nothing.
     y_range : (float, float), optional
         The least and greatest value that the target could ever take, from its definition and not
         from the data. Predictions are clipped to it. Every inequality but the t-test needs it.
-    minimize : str
-        The objective, in the constraint language.
     optimizer : {"auto", "threshold"}
         "auto" uses what the features reveal about groups. "threshold" tunes one shift and one
         slope for everyone.

@@ -120,7 +120,9 @@ class ModelReader(Compiled):
         """Raise unless plain data from a file makes a program whose reading suits the rule."""
         reading = self.program.run(np.zeros((len(self.program.slots), 1)))
         if isinstance(self, LeavesReader):  # The rule must have an entry for each tree's last leaf.
-            reading = self.estimator.trees.last_leaves[None]
+            trees = self.estimator.trees
+            leaves = np.arange(len(trees.value)) * (trees.children_left < 0)
+            reading = (np.maximum.reduceat(leaves, trees.starts) - trees.starts)[None]
         rule.decide(reading)
 
 

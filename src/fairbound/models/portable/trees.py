@@ -74,11 +74,6 @@ class Trees:
         """Each node's tree."""
         return np.repeat(np.arange(len(self.starts)), np.diff(self.starts, append=len(self.value)))
 
-    @property
-    def last_leaves(self) -> Any:
-        leaves = np.arange(len(self.value)) * (self.children_left < 0)
-        return np.maximum.reduceat(leaves, self.starts) - self.starts
-
     def scores(self, features: Value, width: int, count: int) -> Any:
         if self.value.shape[1] > 2:
             return (self.leaves(features, width) + self.starts[:, None]).pick(self.value).sum().T

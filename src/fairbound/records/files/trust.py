@@ -50,10 +50,8 @@ def untrusted(names: Iterable[str]) -> Refused:
     names = sorted(names)
     fix = "Replace it with one of scikit-learn's own estimators, or with a NumPy ufunc."
     if any(name.startswith(_NATIVE) for name in names):
-        fix = (
-            "That library reads its models in native code, so only those that fairbound turns into "
-            "plain data are saved: plain trees on a dense table, behind the usual encoders."
-        )
+        saved = "only plain trees on a dense table, behind the usual encoders, are saved"
+        fix = f"That library reads its models in native code, so {saved}, as plain data."
     return Refused(f"It holds {', '.join(map(repr, names))}, which is not trusted. {fix}")
 
 
