@@ -15,7 +15,6 @@ from fairbound.models.named import ready_model
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
 from fairbound.search.proxies import find_proxies
 
-_READY = ("boosted", "scorecard", "logistic", "tree", "forest")
 _MOST_DROPPED = 3
 _COLUMNS = ["name", "objective", "disparity", "chance", "settings", "options"]
 
@@ -37,13 +36,11 @@ def compare(model: Any, data: Dataset) -> pd.DataFrame:
     return pd.DataFrame(found, columns=_COLUMNS)
 
 
-def _variants(
-    model: Any, training: Any, columns: Any
-) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
+def _variants(model: Any, training: Any, columns: Any) -> Iterator[tuple[str, str, str, Any]]:
     """Each one's name, its parameters and options in words, and the parameters themselves."""
     yield "Your settings", "", "", {}
     kind = training.problem.task.kind
-    for name in _READY:
+    for name in ("boosted", "scorecard", "logistic", "tree", "forest"):
         estimator = ready_model(kind, name, {})
         if repr(estimator) != repr(model._inner()) or model.optimizer != "auto":
             regression = ", regression=True" * (kind == "regression")

@@ -74,11 +74,9 @@ class Basis:
         if not self.levels:
             return sparse.csr_array(X).astype(float)
         table = pd.DataFrame(X.toarray() if sparse.issparse(X) else X, copy=False)
-        entries = [
-            (places + span.start, weights)
-            for index, ((_, column), span) in enumerate(zip(table.items(), self.spans, strict=True))
-            for places, weights in self._entries(index, column)
-        ]
+        entries: list[tuple[Array, Any]] = []
+        for index, ((_, column), span) in enumerate(zip(table.items(), self.spans, strict=True)):
+            entries += ((at + span.start, weights) for at, weights in self._entries(index, column))
         places, weights = np.empty((2, len(table), len(entries)))
         places = places.view(np.int64)
         for at, entry in enumerate(entries):
@@ -117,19 +115,18 @@ class Basis:
             if not points.any():
                 continue
             levels = self.levels[index] if self.levels else [0.0, 1.0]
-            shown = (
-                levels if shape == CATEGORIES else [shown_level(v, shape.isupper()) for v in levels]
-            )
+            date = shape.isupper()
+            shown = [str(v) if shape == CATEGORIES else shown_level(v, date) for v in levels]
             if shape.lower() == LINE:
                 points[0] /= levels[1]
-                words = [f"for each {'day' if shape.isupper() else 1} above {shown[0]}"]
+                words = [f"for each {'day' if date else 1} above {shown[0]}"]
             elif shape.lower() == BANDS and shown:
                 between = (f"{low} to under {high}" for low, high in pairwise(shown))
                 words = [f"under {shown[0]}", *between, f"{shown[-1]} or more"]
             elif shape.lower() == CURVE and len(shown) > 1:
                 words = [f"{shown[0]} or less", *shown[1:-1], f"{shown[-1]} or more"]
             else:
-                words = list(map(str, shown)) or ["any"] * (shape.lower() == BANDS)
+                words = shown or ["any"] * (shape.lower() == BANDS)
             rest = "other or missing" if shape == CATEGORIES else "missing"
             yield from zip([str(name)] * len(points), [*words, rest], points, strict=False)
 

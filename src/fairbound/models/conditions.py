@@ -3,19 +3,17 @@
 import json
 import math
 import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from fairbound.models.basis import shown_level
 from fairbound.models.tracing import Feature
 
-_PRECISION = float(np.finfo(np.float32).eps)  # Trees compare in single precision.
-_TINY = float(np.finfo(np.float32).tiny)
+_PRECISION, _TINY = 2.0**-23, 2.0**-126  # Of single precision, in which trees compare.
 
 
-@dataclass(frozen=True)
-class NodeTest:
+class NodeTest(NamedTuple):
     """One test of a tree. Features up to `threshold` go left."""
 
     feature: Feature
@@ -34,8 +32,7 @@ class NodeTest:
             return self._by_category()
         if math.isinf(self.threshold):
             return f"{name} is not missing", f"{name} is missing"
-        cutoff = self._cutoff()
-        rising = self.feature.scale > 0
+        cutoff, rising = self._cutoff(), self.feature.scale > 0
         below, above = ("<=", ">") if self.goes_left(cutoff) == rising else ("<", ">=")
         shown = shown_level(cutoff, self.feature.date)
         signs = (below, above) if rising else (above, below)
@@ -59,8 +56,7 @@ class NodeTest:
 
     def _by_category(self) -> tuple[str, str]:
         """List the categories that part ways with one never seen, so that it too is covered."""
-        feature = self.feature
-        rest = self.goes_left(feature.unseen)
+        feature, rest = self.feature, self.goes_left(self.feature.unseen)
         levels = (feature.levels or {}).items()
         listed = [_category(str(name)) for name, value in levels if self.goes_left(value) != rest]
         if self.goes_left(feature.missing) != rest:

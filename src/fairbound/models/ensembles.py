@@ -1,8 +1,7 @@
 """Read each row's leaves, and the leaves' values, from the tree models of several libraries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 import numpy as np
 
@@ -45,8 +44,7 @@ class LeafModel(Protocol):
         """
 
 
-@dataclass(frozen=True)
-class _Stock:
+class _Stock(NamedTuple):
     """The trees of scikit-learn, LightGBM or XGBoost."""
 
     model: Any
@@ -74,24 +72,16 @@ class _Stock:
         return np.split(values, trees.starts[1:])
 
 
-def _adds_plain_leaves(model: Any) -> bool:
-    if not library_of(model):
-        return is_a(model, "GradientBoostingClassifier")
-    options = model.get_params()
-    return (
-        options.get("booster") in (None, "gbtree")
-        and options.get("multi_strategy") != "multi_output_tree"
-        and options.get("boosting_type") != "rf"
-        and not options.get("linear_tree")
-    )
-
-
 def as_leaf_model(model: Any) -> LeafModel | None:
     """The model's leaves, if it has any."""
     if all(hasattr(model, name) for name in ("leaf_scale", "leaf_indices", "leaf_values")):
-        own: LeafModel = model
-        return own
+        return cast(LeafModel, model)
     member = model.estimator if is_a(model, "BaggingClassifier") else model
     if member is None or is_a(member, "DecisionTreeClassifier", "ForestClassifier"):
         return _Stock(model, "probability")
-    return _Stock(model, "logit") if _adds_plain_leaves(model) else None
+    if not library_of(model):
+        return _Stock(model, "logit") if is_a(model, "GradientBoostingClassifier") else None
+    setting = model.get_params().get
+    added = setting("booster") in (None, "gbtree") and setting("boosting_type") != "rf"
+    plain = setting("multi_strategy") != "multi_output_tree" and not setting("linear_tree")
+    return _Stock(model, "logit") if added and plain else None

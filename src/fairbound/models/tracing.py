@@ -5,6 +5,7 @@ Steps are known by their names and attributes, and are never run.
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -79,8 +80,15 @@ def _through(step: Any, features: list[Feature], width: int) -> list[Feature]:
     if stock_name(step) == "Pipeline":
         return trace(active_steps(step), features, width)
     fits = getattr(step, "n_features_in_", len(features)) == len(features)
-    found = list(_traced(step, features)) if fits else []
-    return found if len(found) == width else _untraced(step, features, width)
+    if len(found := list(_traced(step, features)) if fits else []) == width:
+        return found
+    labels, names = [feature.label for feature in features], []
+    with suppress(AttributeError, ValueError):
+        names = list(step.get_feature_names_out(getattr(step, "feature_names_in_", labels)))
+    if len(set(names)) != width:
+        source = ", ".join(labels) if len(labels) <= 3 else f"{labels[0]} to {labels[-1]}"
+        names = [source] if width == 1 else [f"output {k} from {source}" for k in range(width)]
+    return [Feature(f"{name} (after {type(step).__name__})") for name in names]
 
 
 def _traced(step: Any, features: list[Feature]) -> Iterable[Feature]:
@@ -102,18 +110,6 @@ def _traced(step: Any, features: list[Feature]) -> Iterable[Feature]:
     return ()
 
 
-def _untraced(step: Any, features: list[Feature], width: int) -> list[Feature]:
-    labels = [feature.label for feature in features]
-    try:
-        names = list(step.get_feature_names_out(getattr(step, "feature_names_in_", labels)))
-    except (AttributeError, ValueError):
-        names = []
-    if len(set(names)) != width:
-        source = ", ".join(labels) if len(labels) <= 3 else f"{labels[0]} to {labels[-1]}"
-        names = [source] if width == 1 else [f"output {k} from {source}" for k in range(width)]
-    return [Feature(f"{name} (after {type(step).__name__})") for name in names]
-
-
 def _by_columns(step: Any, features: list[Feature]) -> Iterator[Feature]:
     positions = pd.Series(range(len(features)), getattr(step, "feature_names_in_", None))
     for name, part, columns in step.transformers_:
@@ -130,16 +126,15 @@ def _by_columns(step: Any, features: list[Feature]) -> Iterator[Feature]:
             yield from found
 
 
-def _scaled(step: Any, features: list[Feature]) -> Iterator[Feature]:
+def _scaled(step: Any, features: list[Feature]) -> list[Feature]:
     scale, shift = np.ones(len(features)), np.zeros(len(features))
-    if stock_name(step) == "MinMaxScaler":
+    if (kind := stock_name(step)) == "MinMaxScaler":
         scale, shift = step.scale_, step.min_
     else:
         scale = scale if step.scale_ is None else scale / step.scale_
         centre = step.mean_ if getattr(step, "with_mean", False) else getattr(step, "center_", None)
         shift = shift if centre is None else -centre * scale
-    for feature, *line in zip(features, scale.tolist(), shift.tolist(), strict=True):
-        yield feature.rescaled(line[0], line[1], stock_name(step))
+    return [each.rescaled(scale.item(i), shift.item(i), kind) for i, each in enumerate(features)]
 
 
 def _guarded(step: Any, features: list[Feature]) -> Iterator[Feature]:

@@ -62,47 +62,39 @@ class Tree:
         for feature in (feature for feature in tested if feature.levels is None):
             for scaler in feature.scalers:
                 by_scaler.setdefault(scaler, set()).add(feature.name)
-        return [
-            f"{scaler} rescales {', '.join(sorted(names))}. The cut-offs are converted back."
-            for scaler, names in by_scaler.items()
-        ]
+        note = "{} rescales {}. The cut-offs are converted back."
+        return [note.format(by, ", ".join(sorted(names))) for by, names in by_scaler.items()]
 
     def branches(self, most_leaves: float = math.inf) -> Iterator[TreeBranch]:
         """The root and every branch under it, depth first. The smallest are cut to fit."""
-        opened, sizes = self._opened(most_leaves), self._nodes.n_node_samples
+        opened, nodes = self._opened(most_leaves), self._nodes
         stack: list[tuple[int, int, str, frozenset[str]]] = [(0, 0, "", frozenset())]
         while stack:
             node, depth, condition, filled = stack.pop()
             leaves, output = self._leaves[node], self._outputs[node]
             decision = printable(self._decision(output)) if leaves == 1 else None
-            cut = leaves > 1 and node not in opened
-            yield TreeBranch(depth, condition, int(sizes[node]), leaves, decision, output, cut)
+            rows, cut = int(nodes.n_node_samples[node]), leaves > 1 and node not in opened
+            yield TreeBranch(depth, condition, rows, leaves, decision, output, cut)
             if node in opened:
-                split = self._split(node)
-                name, empty_left = split.feature.name, split.goes_left(split.feature.missing)
-                sides = split.words(may_be_missing=name not in filled)
-                filled_side = 1 if empty_left else 0  # No case with an empty cell goes this way.
+                feature, threshold = self._features[nodes.feature[node]], nodes.threshold[node]
+                split = NodeTest(feature, float(threshold), bool(nodes.missing_go_to_left[node]))
+                sides = split.words(may_be_missing=feature.name not in filled)
+                filled_side = int(split.goes_left(feature.missing))  # No empty cell goes this way.
                 for side in (1, 0):  # The left goes on the stack last, to come off first.
-                    known = filled | {name} if side == filled_side else filled
+                    known = filled | {feature.name} if side == filled_side else filled
                     child = self._children[node][side]
                     stack.append((child, depth + 1, printable(sides[side]), known))
 
     def _opened(self, most_leaves: float) -> set[int]:
         """The nodes whose splits are shown: those with the most rows, until there is no room."""
-        opened: set[int] = set()
-        waiting, sizes = [(0, 0)], self._nodes.n_node_samples
+        opened, waiting = set[int](), [(0, 0)]
         while waiting and len(opened) + 1 < most_leaves:
             _, node = heapq.heappop(waiting)
             if self._leaves[node] > 1:
                 opened.add(node)
                 for child in self._children[node]:
-                    heapq.heappush(waiting, (-int(sizes[child]), child))
+                    heapq.heappush(waiting, (-int(self._nodes.n_node_samples[child]), child))
         return opened
-
-    def _split(self, node: int) -> NodeTest:
-        nodes = self._nodes
-        feature = self._features[nodes.feature[node]]
-        return NodeTest(feature, float(nodes.threshold[node]), bool(nodes.missing_go_to_left[node]))
 
     def _decision(self, output: Array) -> str:
         if self._classes is None:

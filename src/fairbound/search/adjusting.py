@@ -52,19 +52,17 @@ def adjuster_for(
 
 
 class Adjuster:
-    """Tables of points for a fitted model, learnt on the rows `X` of a sample.
+    """Tables of points for a fitted model, learnt on the columns `X` of some `rows`.
 
     `chances` has each row's chance of each group. `groups` has a table for each, fitted mostly to
     the rows whose decisions are `near` a cut-off.
     """
 
-    def __init__(
-        self, fitted: Any, basis: Basis, X: Any, counted: Sample, near: Array | None
-    ) -> None:
+    def __init__(self, fitted: Any, basis: Basis, X: Any, rows: Sample, near: Array | None) -> None:
         self.basis, self._fitted, self._X = basis, fitted, take(X, _SOME)
-        self._member = counted.membership()[_SOME].astype(float)
+        self._member = rows.membership()[_SOME].astype(float)
         self._near = 1.0 if near is None else near[_SOME] / near[_SOME].mean()
-        weights = None if counted.weights is None else counted.weights[_SOME]
+        weights = None if rows.weights is None else rows.weights[_SOME]
         self._smoother = smoother = Smoother(basis, self._X, weights)
         self.design = smoother.design if X.shape[0] <= _SOME.stop else basis.design(X)
         self.groups, constants = smoother.fit(self._member, 0.25)

@@ -17,7 +17,6 @@ from fairbound.search.programme import follow_path
 from fairbound.search.shrinkage import Nodes
 from fairbound.tasks.sample import Sample
 
-_LEVELS = (-1.5, 0.0, 1.5, 3.0, 6.0)
 _CORE = 7  # Leaves whose decisions are tried in every combination.
 _FEW = 12  # With no more leaves, each one matters much, and all are in the core.
 
@@ -29,7 +28,6 @@ class LeafFamily:
         self.estimator, self.reader, self._training = fitted, LeafReader(fitted), training
         tree, features = transform(fitted, training.X)
         self._nodes = Nodes(tree.tree_, tree.apply(features))
-        self._tuned = np.flatnonzero((tree.tree_.children_left < 0) & (self._nodes.sizes > 0))
 
     def propose(self, goal: Goal) -> Proposal:
         cells, grown = Cells(self._training, goal.predictor), not has_frozen_model(self.estimator)
@@ -37,7 +35,7 @@ class LeafFamily:
         shares = self._nodes.cell_shares(cells.codes, labels, cells.strata, grown=grown)
         rates = shares * cells.weights @ np.eye(cells.classes + 1)[labels, :-1] + 1e-12
         rates /= rates.sum(axis=1, keepdims=True)
-        tuned, sizes = self._tuned, self._nodes.sizes[self._tuned]
+        sizes = self._nodes.in_leaves[tuned := np.flatnonzero(self._nodes.in_leaves)]
         items = np.tensordot(sizes[:, None] * shares[tuned], cells.table, 1)
         by_band = np.eye(BANDS)[leaf_bands(rates[tuned, anchor], sizes)] * sizes[:, None]
         costs = items @ cells.objective_weights()
@@ -56,13 +54,11 @@ class LeafFamily:
         def solve(held: Array) -> list[tuple[Array, Array]]:
             """The chances and the costs at each level, with some leaves `held` as they were."""
             fixed = np.where(held[..., None], np.einsum("lc,lcs->ls", plain, items)[:, None], items)
-            levels = _LEVELS if goal.strategy.sequential else (0, 0, 0, 0.2)
+            levels = (-1.5, 0.0, 1.5, 3.0, 6.0) if goal.strategy.sequential else (0, 0, 0, 0.2)
             path = []
             for solved, weights in follow_path(fixed, cells, goal, levels):
                 chances, found = np.where(held, plain, solved), fixed @ weights
-                bonus = np.abs(found).max() * np.where(
-                    held, 1e6, 1e-9
-                )  # The small one breaks ties.
+                bonus = np.abs(found).max() * np.where(held, 1e6, 1e-9)  # 1e-9 breaks ties.
                 path.append((chances, found - bonus * chances))
             return path
 

@@ -13,9 +13,9 @@ from scipy.special import log_ndtr, ndtri_exp
 from fairbound.core.arithmetic import enclose, evaluate
 from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, term_limits
-from fairbound.core.lowering import Formula, Junction, Linear, Term, leaves
+from fairbound.core.lowering import Formula, Junction, Term, leaves
 from fairbound.core.plan import Check, Curve, Plan
-from fairbound.core.tree import TAIL, Domain, Node, Return, RowSet, Variable, variables
+from fairbound.core.tree import TAIL, Domain, Node, Return, Variable, variables
 from fairbound.core.types import Array
 from fairbound.tasks.problem import Shares
 
@@ -146,11 +146,11 @@ class MarginPredictor:
             ends = check.deltas.items()
             return [([(self._terms[Term.of(v)], end)], delta) for (v, end), delta in ends], -limit
         linear = check.ratio.minus(limit)
-        sums = [[self._scaled_term(linear, rows) for rows in family] for family in check.families]
+        sums = [[self._scaled_term(linear.term(rows)) for rows in each] for each in check.families]
         return [(terms, check.delta) for terms in sums or [[(0, 0.0)]]], linear.constant
 
-    def _scaled_term(self, linear: Linear, rows: RowSet) -> tuple[int, float]:
-        term, scale = linear.term(rows), 1.0
+    def _scaled_term(self, term: Term) -> tuple[int, float]:
+        scale = 1.0
         if len(term.weights) == 1:
             term, scale = Term.of(term.weights[0][0]), term.weights[0][1]
         return self._terms.setdefault(term, len(self._terms)), scale
@@ -163,9 +163,8 @@ class MarginPredictor:
         return [{*signs[(self._index == i) & kept]} - {0} for i, kept in enumerate(returns)]
 
     def _by_check(self, parts: Array) -> Array:
-        if len(parts) == len(self.checks):
-            return parts.copy()
-        return np.add.reduceat(parts, self._starts[:-1], axis=0)
+        one_each = len(parts) == len(self.checks)
+        return parts.copy() if one_each else np.add.reduceat(parts, self._starts[:-1], axis=0)
 
     def _by_variable(self, rows: Array) -> dict[Variable, Array]:
         return dict(zip(self.variables, rows, strict=False))

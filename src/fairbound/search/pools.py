@@ -1,6 +1,7 @@
 """Turn a pool of classification rules into the sequence to test."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,8 @@ class Pool(NamedTuple):
 
     sums: Array
     build: Callable[[int], Rule]
+    best: int | None = None  # The plain rule, if no other may count as better.
+    path: Array | None = None  # Marks the rules that differ little from one to the next.
 
 
 def join(pools: Sequence[Pool]) -> Pool:
@@ -34,37 +37,27 @@ def join(pools: Sequence[Pool]) -> Pool:
     return Pool(np.concatenate([pool.sums for pool in pools]), build)
 
 
-def choose(
-    pool: Pool,
-    cells: Cells,
-    goal: Goal,
-    reader: Reader,
-    plain: Rule,
-    best: int | None = None,
-    path: Array | None = None,
-) -> Proposal:
-    """The rules to test. None counts as better than the one at `best`, which is the plain one."""
+def choose(pool: Pool, cells: Cells, goal: Goal, reader: Reader, plain: Rule) -> Proposal:
+    """The rules of the pool to test, in order."""
     predictor, moments = goal.predictor, cells.moments(pool.sums)
     objective = predictor.objective_values(moments.mean)
-    if best is not None:  # Points are for meeting the constraints, and never for a lucky gain.
+    if (best := pool.best) is not None:  # Points are for the constraints, never for a lucky gain.
         objective = objective.clip(objective[best] + 1e-9 * (np.arange(len(objective)) != best))
     mixable = goal.randomized and predictor.checks and predictor.linear
     if mixable and (mixed := _mixtures(pool, objective, cells, goal)):
         return Proposal(reader, mixed, plain)
-    varied = ~cells.is_constant(pool.sums) | (not predictor.checks)
-
-    def allowed(z_score: Array) -> Array:
-        return _worthwhile(cells, z_score, objective, varied) if predictor.checks else varied
-
-    walks = plan_walks(goal, moments, cells.rows, objective, allowed, cells.fallback, path)
+    allowed = partial(_worthwhile, cells, objective, ~cells.is_constant(pool.sums))
+    walks = plan_walks(goal, moments, cells.rows, objective, allowed, cells.fallback, pool.path)
     pairs = zip(walks.order, walks.z_score, strict=True)
     candidates = [Candidate(pool.build(i), float(objective[i]), float(z)) for i, z in pairs]
     tried = moments, objective, cells.rows
     return Proposal(reader, candidates, plain, walks.back, walks.window, pool=tried)
 
 
-def _worthwhile(cells: Cells, z_score: Array, objective: Array, varied: Array) -> Array:
+def _worthwhile(cells: Cells, objective: Array, varied: Array, z_score: Array) -> Array:
     """Leave out rules that pass by being nearly constant: they certify nothing of use."""
+    if not cells.predictor.checks:
+        return np.ones_like(varied)
     means = cells.means(cells.constants)
     fair = cells.predictor.lowest(-cells.predictor.values(means)) > -1e-6  # A ratio of 0/0 counts.
     if fair.any():
@@ -103,8 +96,7 @@ def _mixtures(pool: Pool, objective: Array, cells: Cells, goal: Goal) -> list[Ca
         mixed = own + spans * (objective - own)
         base, index = divmod(int(mixed.argmin()), len(objective))
         span, rule = float(spans[base, index]), pool.build(index)
-        key, rule = (
-            ((index, base, span), Shrunk(rule, bases[base], span)) if span < 1 else (index, rule)
-        )
+        key = (index, base, span) if span < 1 else index
+        rule = Shrunk(rule, bases[base], span) if span < 1 else rule
         chosen.setdefault(key, Candidate(rule, float(mixed.min()), level))
     return list(chosen.values())

@@ -14,13 +14,11 @@ from fairbound.core.types import Array
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
 
+_Count = Callable[[Array], Array]
+
 
 def follow_path(
-    items: Array,
-    cells: Cells,
-    goal: Goal,
-    levels: Sequence[float],
-    count: Callable[[Array], Array] | None = None,
+    items: Array, cells: Cells, goal: Goal, levels: Sequence[float], count: _Count | None = None
 ) -> Iterator[tuple[Array, Array]]:
     """Start from the best rule with no constraint, and tighten it level by level.
 

@@ -49,10 +49,8 @@ def find_proxies(training: Sample, names: tuple[str, ...]) -> Proxies | None:
     for k in enough:
         truth, likeliest = member[check, k], np.argsort(-explained[:, k])[:_TRIED]
         floor = 0.5 + _NOISE * np.sqrt((len(truth) + 1) / (12 * sizes[2:, k].prod()))
-        spans = {names[index]: basis.spans[index] for index in likeliest}
-        aucs = {
-            n: float(roc_auc_score(truth, design[:, s] @ alone[s, k])) for n, s in spans.items()
-        }
+        points = {names[i]: design[:, basis.spans[i]] @ alone[basis.spans[i], k] for i in likeliest}
+        aucs = {name: float(roc_auc_score(truth, each)) for name, each in points.items()}
         best = sorted((pair for pair in aucs.items() if pair[1] > floor), key=lambda p: -p[1])
         # Idle columns can blur the joint model, but all together reveal what any one does.
         auc = max([float(roc_auc_score(truth, together[:, k])), *(score for _, score in best)])

@@ -72,9 +72,7 @@ class RegressionFamily:
             if not all(np.allclose(adjuster.allowed(*pair), pair[0]) for pair in wanted[1:]):
                 # Scores that reverse nothing still do not when mixed, so search among mixtures.
                 ends = (wanted[i] for i in dict.fromkeys([1, len(points) // 2, len(points) - 1]))
-                stretched = (
-                    table * s / max(slope, 0.3) for table, slope in ends for s in _STRETCHES
-                )
+                stretched = (end * s / max(slope, 0.3) for end, slope in ends for s in _STRETCHES)
                 tables = np.column_stack([adjuster.allowed(table) for table in stretched])
                 scores = self._basis[:, 1:2] + adjuster.design @ tables
                 search = _Search(np.hstack([self._basis[:, :2], scores]), self._counted, goal, 0.0)
@@ -86,10 +84,8 @@ class RegressionFamily:
         walks = plan_walks(goal, moments, search.rows, objective, lambda _: every, search.constant)
         limits, chosen = np.array(self._counted.rows.target.limits), [*walks.order, 0]
         reader: Reader = LeafReader(self.estimator)
-        if self._nodes is not None:
-            rules: list[Rule] = [
-                LeafValues((self._nodes @ p).clip(*limits)) for p in points[chosen]
-            ]
+        if (nodes := self._nodes) is not None:
+            rules: list[Rule] = [LeafValues((nodes @ p).clip(*limits)) for p in points[chosen]]
         else:
             added = (adjuster.basis, tables @ points[chosen, 2:].T) if adjuster else ()
             reader = PointsReader(self.estimator, None, None, *added)
@@ -132,9 +128,8 @@ class _Search:
             last, seen = plain, first
             for level in reversed(levels(goal) if sequential else (0.02,) * 3):
                 if combine(np.where(skipped[:, None], np.inf, seen.z_score))[0] < level:
-                    aimed = [
-                        i for i in goal.predictor.required(seen.z_score[:, 0]) if not skipped[i]
-                    ]
+                    required = goal.predictor.required(seen.z_score[:, 0])
+                    aimed = [check for check in required if not skipped[check]]
                     last = self._improve(last, (aimed, seen, level + 0.05))
                     seen = goal.predict(self.moments(last), self.rows)
                     points.append(last)
@@ -180,11 +175,8 @@ class _Search:
             loss = predictor.objective_values(means)[0] / self._unit + _STAY * moved @ moved + slack
             spare = slack - level - (predictor.values(means)[checks] + margin) / error
             slopes = np.column_stack([-of_checks[checks] / error, np.ones(len(checks))])
-            return (
-                (loss, np.append(of_loss / self._unit + 2 * _STAY * moved, 1)),
-                spare[:, 0],
-                slopes,
-            )
+            of_unknowns = np.append(of_loss / self._unit + 2 * _STAY * moved, 1)
+            return (loss, of_unknowns), spare[:, 0], slopes
 
         others, ends = len(start) - 2, (self._least, np.inf) if aim else (0, 0)
         lowest = np.array([-np.inf, 0, *[ends[0]] * others, 0])

@@ -85,8 +85,8 @@ class ScoreFamily:
                 pools += swept
         pool = join([*pools, *path])
         steps = np.arange(len(pool.sums))[::-1] < len(path) if path else None
-        unbeaten = best if binary else None
-        found = choose(pool, cells, goal, ranker.reader(), pool.build(best), unbeaten, steps)
+        pool = pool._replace(best=best if binary else None, path=steps)
+        found = choose(pool, cells, goal, ranker.reader(), pool.build(best))
         reader, rules = trim(found.reader, [found.plain, *(c.rule for c in found.candidates)])
         candidates = [c._replace(rule=r) for c, r in zip(found.candidates, rules[1:], strict=True)]
         return found._replace(reader=reader, candidates=candidates, plain=rules[0])

@@ -12,10 +12,8 @@ from scipy import sparse
 from fairbound.core.types import Array
 
 # The statistic at which a split is believed by half. A tree is grown to make its leaves' labels
-# look different, which even noise does to about this extent; it is not grown on the groups.
-_DOUBT_OF_LABELS = 18.0
-_DOUBT_OF_GROUPS = 4.0
-_ROUNDS = 6
+# look different, which even noise does to about the second figure; it is not grown on the groups.
+_DOUBT, _DOUBT_IF_GROWN = 4.0, 18.0
 _BLUR = 300.0  # Rows of the root that each node is mixed with, for how labels and groups combine.
 
 
@@ -28,13 +26,13 @@ class Nodes:
         while len(nodes := nodes[self._left[nodes] >= 0]):
             self._levels.append(nodes)
             nodes = np.concatenate([self._left[nodes], self._right[nodes]])
-        self.sizes = self._summed(np.bincount(leaves, minlength=len(self._left)).astype(float))
+        self.in_leaves = np.bincount(leaves, minlength=len(self._left)).astype(float)
+        self.sizes = self._summed(self.in_leaves.copy())
 
     def shares(self, member: Array) -> Array:
         """Each node's share of each group, given whether each row is in it."""
-        count = len(self._leaves)
-        entries = np.ones(count), self._leaves, np.arange(count + 1)
-        totals = sparse.csc_array(entries, (len(self._left), count)) @ member
+        entries = np.ones(len(member)), self._leaves, np.arange(len(member) + 1)
+        totals = sparse.csc_array(entries, (len(self._left), len(member))) @ member
         # No search picks single leaves by these shares, so their noise does little harm.
         return self._shrunk(self._summed(totals), 1.0)
 
@@ -47,16 +45,14 @@ class Nodes:
         counts = np.bincount(self._leaves * shape[1] + cells, minlength=shape[0] * shape[1])
         totals = self._summed(counts.reshape(shape).astype(float))
         margins = []
-        for codes, chosen in ((strata, False), (labels, grown)):
+        for codes, doubt in ((strata, _DOUBT), (labels, _DOUBT_IF_GROWN if grown else _DOUBT)):
             adding = sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
-            doubt = _DOUBT_OF_LABELS if chosen else _DOUBT_OF_GROUPS
             margins.append((codes, adding, self._shrunk(totals @ adding, doubt)))
         # Start from the counts, blurred towards the root's, and scale them to fit both margins and
         # the cells' totals. Label and group are then related only as far as the tree leaves open.
         shares = totals + _BLUR * totals[0] / self.sizes[0]
-        in_leaves = self.sizes * (self._left < 0)
-        for _ in range(_ROUNDS):
-            shares *= totals[0] / np.maximum(in_leaves @ shares, 1e-300)
+        for _ in range(6):
+            shares *= totals[0] / np.maximum(self.in_leaves @ shares, 1e-300)
             for codes, adding, wanted in margins:
                 shares *= (wanted / np.maximum(shares @ adding, 1e-300))[:, codes]
         return np.asarray(shares)

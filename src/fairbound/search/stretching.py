@@ -34,11 +34,8 @@ def stretch(
         behind = ~easy_checks(goal, z_scores[0.0])
         worst = [(at, max(z_scores[at][behind].min(initial=_SURE), -3.5)) for at in sorted(rules)]
         steps = itertools.takewhile(lambda step: step[0][1] < _SURE, itertools.pairwise(worst))
-        due = {
-            (a + b) / 2: ranking((a + b) / 2)
-            for (a, low), (b, high) in steps
-            if high - low > _FINE * max(1, low - 1) and b > 1.002 * a
-        }
+        wide = ((a, b) for (a, low), (b, high) in steps if high - low > _FINE * max(1, low - 1))
+        due = {(a + b) / 2: ranking((a + b) / 2) for a, b in wide if b > 1.002 * a}
     return swept, [rules[at] for at in sorted(rules)]
 
 

@@ -139,9 +139,7 @@ def _simulate(
     # The rules decide most rows alike, so one draw of the error serves them all.
     noise = check_noise(predictor, moments.of([rules // 2]), draws)
     scores = (z_score[:, :, None] - noise[:, None]).reshape(checks, -1)
-    ahead, behind = (
-        (predictor.lowest(np.where(side[:, None], np.inf, scores)) > 0).reshape(rules, draws)
-        for side in (back, ~back)
-    )
+    sides = (np.where(skipped[:, None], np.inf, scores) for skipped in (back, ~back))
+    ahead, behind = ((predictor.lowest(side) > 0).reshape(rules, draws) for side in sides)
     reached = ahead.cumprod(axis=0).sum(axis=0)
     return reached, (reached > 0) & (behind[::-1].cumprod(axis=0).sum(axis=0) > rules - reached)
