@@ -65,7 +65,9 @@ def enclose(node: Node, intervals: Mapping[Variable, Interval]) -> Interval:
             return low, np.where(np.isnan(low), np.nan, high)
         if node.name == "**":
             return _power(parts[0], node.operands[1], parts[1])
-        return _RULES[node.name](*parts)
+        if node.name in ("*", "/"):
+            return _product(*parts) if node.name == "*" else _quotient(*parts)
+        return _absolute(*parts) if node.name == "abs" else (-parts[0][1], -parts[0][0])
 
 
 def _absolute(x: Interval) -> Interval:
@@ -98,14 +100,6 @@ def _power(x: Interval, exponent: Node, y: Interval) -> Interval:
     low, high = (np.power(end, exponent) for end in (_absolute(x) if exponent % 2 == 0 else x))
     undefined = np.isnan(low) | np.isnan(x[0])
     return np.where(undefined, np.nan, low), np.where(undefined, np.nan, high)
-
-
-_RULES: dict[str, Callable[..., Interval]] = {
-    "-": lambda x: (-x[1], -x[0]),
-    "abs": _absolute,
-    "*": _product,
-    "/": _quotient,
-}
 
 
 def ends_read(node: Node) -> dict[Variable, set[int]]:
@@ -142,12 +136,9 @@ def _slopes(node: Operation) -> list[int]:
     if node.name == "-":
         return [-1]
     first, last = _sign(node.operands[0]), _sign(node.operands[-1])
-    if node.name == "abs":
-        return [first]
-    if node.name == "*":
-        return [last, first]
-    if node.name == "/":
-        return [last, -first * max(last, 0)]
+    by_sign = {"abs": [first], "*": [last, first], "/": [last, -first * max(last, 0)]}
+    if node.name in by_sign:
+        return by_sign[node.name]
     base, exponent = node.operands
     if isinstance(base, float) and base > 0:
         return [0, 1 if base >= 1 else -1]

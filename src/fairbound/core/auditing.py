@@ -41,9 +41,8 @@ def audited_rows(table: Array, units: Array, random_state: int) -> tuple[Array, 
 
 
 def _seeds(rows: Rows, hashed: str, doubtful: bool) -> list[Seed]:
-    return [
-        Seed(rows.seed.random_state + 2**32 * k, hashed) for k in range(1 + _REDRAWS * doubtful)
-    ]
+    count = 1 + _REDRAWS * doubtful
+    return [Seed(rows.seed.random_state + 2**32 * k, hashed) for k in range(count)]
 
 
 def counted_evidence(rows: Rows, decisions: Array, repeats: Array | None) -> list[Evidence]:
@@ -75,8 +74,7 @@ def shuffled_evidence(rows: Rows, outputs: Outputs) -> list[Evidence]:
     def shuffle(seed: Seed) -> Evidence:
         order = seed.generator("split").permutation(len(table))
         own = {name: values[order] for name, values in outputs.own.items()}
-        return Evidence(
-            replace(rows.take(order), seed=seed), Outputs(outputs.values[order], own=own)
-        )
+        shuffled = replace(rows.take(order), seed=seed)
+        return Evidence(shuffled, Outputs(outputs.values[order], own=own))
 
     return list(map(shuffle, _seeds(rows, digest([table.astype("<f8")]), doubtful)))

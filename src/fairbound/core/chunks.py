@@ -78,8 +78,7 @@ def _deal_set(tally: Frequencies, chunks: int, rng: np.random.Generator) -> Freq
     # Many, short chunks: deal round by round, keeping only how many chunks have each sum.
     hands = (Frequencies(values, _draw(urn, chunks, rng)) for _ in range(rounds))
     short = reduce(lambda held, hand: _pair(held, hand, rng), hands)
-    long = _pair(
-        Frequencies(short.values, _draw(short.counts, extra, rng)), Frequencies(values, urn), rng
-    )
+    extended = Frequencies(short.values, _draw(short.counts, extra, rng))
+    long = _pair(extended, Frequencies(values, urn), rng)
     means = np.concatenate([short.values / rounds, long.values / (rounds + 1)])
     return _merge(means, np.concatenate([short.counts, long.counts]))

@@ -40,11 +40,9 @@ class HitCounter:
             if (counted := self._counted[terms]) is None:
                 return None
             sets.append(counted)
-        return Fraction(
-            above.constant + sum(counted.above for counted in sets),
-            below.constant + sum(counted.below for counted in sets),
-            [counted.share for counted in sets],
-        )
+        top = above.constant + sum(counted.above for counted in sets)
+        bottom = below.constant + sum(counted.below for counted in sets)
+        return Fraction(top, bottom, [counted.share for counted in sets])
 
     def _count(self, above: Term, below: Term) -> _Counted | None:
         evidence, rows = self._evidence, above.rows

@@ -1,7 +1,5 @@
 """What one rule did on some rows: each variable's values, and the limits that they must keep."""
 
-from __future__ import annotations
-
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
@@ -40,9 +38,8 @@ class Seed(NamedTuple):
 
     def generator(self, purpose: str) -> np.random.Generator:
         """A stream of its own for each purpose, the same at every call."""
-        return np.random.default_rng(
-            [self.random_state, int(self.fingerprint, 16), *purpose.encode()]
-        )
+        entropy = [self.random_state, int(self.fingerprint, 16), *purpose.encode()]
+        return np.random.default_rng(entropy)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +59,7 @@ class Rows:
     def size(self) -> int:
         return len(self.labels) if self.counts is None else int(self.counts.sum())
 
-    def take(self, positions: Array | slice) -> Rows:
+    def take(self, positions: Array | slice) -> "Rows":
         known = None if self.known is None else self.known[positions]
         parts = self.profiles[positions], self.labels[positions]
         return Rows(*parts, self.target, self.seed, known=known)
@@ -136,7 +133,7 @@ class Evidence:
         return self.outputs.values.ndim == 2
 
     @cached_property
-    def drawn(self) -> Evidence:
+    def drawn(self) -> "Evidence":
         """The evidence with each decision drawn once, for sets that depend on the decision."""
         if not self.is_randomized:
             return self
@@ -194,20 +191,15 @@ class Evidence:
 
     def mean(self, variable: Variable) -> float:
         """The variable's observed value; NaN if its set is empty."""
-        if variable not in self._means:
-            self._means[variable] = self._mean(variable)
-        return self._means[variable]
-
-    def _mean(self, variable: Variable) -> float:
         if variable.quotient:
             hits, decided = map(self.mean, variable.quotient)
             return hits / decided if decided > 0 else np.nan
-        if not self.size(variable.rows):
-            return np.nan
-        values = self.values(variable)
-        if variable.tail:
-            values = above_cutoff(values, best_cutoff(values))
-        return float(np.average(values, weights=self.counts(variable.rows)))
+        if variable not in self._means and self.size(variable.rows):
+            values = self.values(variable)
+            if variable.tail:
+                values = above_cutoff(values, best_cutoff(values))
+            self._means[variable] = float(np.average(values, weights=self.counts(variable.rows)))
+        return self._means.get(variable, np.nan)
 
     def value(self, constraint: Constraint) -> float:
         """The observed value of a constraint's subject. An empty set or 0/0 gives NaN."""

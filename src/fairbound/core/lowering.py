@@ -1,7 +1,5 @@
 """Rewrite a tree as ANDs and ORs of atoms, each linear in means or a ratio of two such."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -13,7 +11,6 @@ from fairbound.core.tree import Node, RowSet, Variable
 MAX_ATOMS = 20_000
 
 Leaf = TypeVar("Leaf")
-Other = TypeVar("Other")
 
 
 class NotLinear(Exception):
@@ -21,7 +18,7 @@ class NotLinear(Exception):
 
 
 class TooManyAtoms(Exception):
-    """The tree lowers to more than `MAX_ATOMS` atoms."""
+    """The tree lowers to more atoms than the limit, which is the argument."""
 
 
 class Term(NamedTuple):
@@ -31,7 +28,7 @@ class Term(NamedTuple):
     weights: tuple[tuple[Variable, float], ...]
 
     @classmethod
-    def of(cls, variable: Variable) -> Term:
+    def of(cls, variable: Variable) -> "Term":
         return cls(variable.rows, ((variable, 1.0),))
 
 
@@ -42,13 +39,11 @@ class Linear:
     weights: dict[Variable, float] = field(default_factory=dict)
     constant: float = 0.0
 
-    def __add__(self, other: Linear) -> Linear:
-        weights = dict(self.weights)
-        for variable, weight in other.weights.items():
-            weights[variable] = weights.get(variable, 0.0) + weight
-        return Linear(weights, self.constant + other.constant)
+    def __add__(self, other: "Linear") -> "Linear":
+        sums = {v: self.weights.get(v, 0.0) + w for v, w in other.weights.items()}
+        return Linear(self.weights | sums, self.constant + other.constant)
 
-    def __mul__(self, factor: float) -> Linear:
+    def __mul__(self, factor: float) -> "Linear":
         return Linear({v: w * factor for v, w in self.weights.items()}, self.constant * factor)
 
     def term(self, rows: RowSet) -> Term:
@@ -78,10 +73,11 @@ class Junction(Generic[Leaf]):
     """The max of its children, under a limit if `every` one is; or the min, if any one is."""
 
     every: bool
-    children: tuple[Junction[Leaf] | Leaf, ...]
+    children: tuple["Junction[Leaf] | Leaf", ...]
 
 
 Formula: TypeAlias = Junction[Leaf] | Leaf
+Ratios: TypeAlias = Formula[Ratio]
 
 
 def leaves(formula: Formula[Any]) -> Iterator[Any]:
@@ -92,12 +88,12 @@ def leaves(formula: Formula[Any]) -> Iterator[Any]:
         yield formula
 
 
-def lower(node: Node) -> Formula[Ratio]:
+def lower(node: Node) -> Ratios:
     """Rewrite a tree as maxima and minima of ratios, with the same value."""
     return _map(_lower(node), _unfold_rate_among_decisions)
 
 
-def _lower(node: Node) -> Formula[Ratio]:
+def _lower(node: Node) -> Ratios:
     if isinstance(node, float | int):
         return Ratio(Linear(constant=node))
     if isinstance(node, Variable):
@@ -123,40 +119,34 @@ def _lower(node: Node) -> Formula[Ratio]:
     raise NotLinear
 
 
-def _size(formula: Formula[Any]) -> int:
+def _size(formula: Ratios) -> int:
     return sum(1 for _ in leaves(formula))
 
 
-def _join(every: bool, parts: list[Formula[Leaf]]) -> Formula[Leaf]:
+def _join(every: bool, parts: list[Ratios]) -> Ratios:
     """A branch, with children of its own kind flattened into it."""
-    children: list[Formula[Leaf]] = []
+    children: list[Ratios] = []
     for part in parts:
         children += part.children if isinstance(part, Junction) and part.every == every else [part]
-    branch = Junction(every, tuple(children))
+    branch: Ratios = Junction(every, tuple(children))
     if len(children) > 2 and _size(branch) > MAX_ATOMS:
-        raise TooManyAtoms
+        raise TooManyAtoms(MAX_ATOMS)
     return branch
 
 
-def _map(
-    formula: Formula[Leaf], change: Callable[[Leaf], Formula[Other]], *, flip: bool = False
-) -> Formula[Other]:
-    if not isinstance(formula, Junction):
+def _map(formula: Ratios, change: Callable[[Ratio], Ratios], *, flip: bool = False) -> Ratios:
+    if isinstance(formula, Ratio):
         return change(formula)
-    branch: Junction[Leaf] = formula
-    children = [_map(child, change, flip=flip) for child in branch.children]
-    return _join(formula.every != flip, children)
+    return _join(formula.every != flip, [_map(c, change, flip=flip) for c in formula.children])
 
 
-def _scale(formula: Formula[Ratio], factor: float) -> Formula[Ratio]:
+def _scale(formula: Ratios, factor: float) -> Ratios:
     return _map(formula, lambda leaf: Ratio(leaf.above * factor, leaf.below), flip=factor < 0)
 
 
-def _add(left: Formula[Ratio], right: Formula[Ratio]) -> Formula[Ratio]:
-    if isinstance(left, Ratio) and isinstance(right, Ratio):
-        return _add_ratios(left, right)
+def _add(left: Ratios, right: Ratios) -> Ratios:
     if _size(left) * _size(right) > MAX_ATOMS:
-        raise TooManyAtoms
+        raise TooManyAtoms(MAX_ATOMS)
     return _map(left, lambda a: _map(right, lambda b: _add_ratios(a, b)))
 
 
@@ -169,14 +159,13 @@ def _add_ratios(a: Ratio, b: Ratio) -> Ratio:
     raise NotLinear
 
 
-def _divide(above: Formula[Ratio], below: Formula[Ratio]) -> Formula[Ratio]:
+def _divide(above: Ratios, below: Ratios) -> Ratios:
     # Multiplying through by a divisor that could be negative would flip the comparison.
     if not isinstance(below, Ratio) or below.below is not ONE or not below.above.lowest() >= 0:
         raise NotLinear
     if any(leaf.below is not ONE for leaf in leaves(above)):
         raise NotLinear
-    divisor = below.above
-    return _map(above, lambda leaf: Ratio(leaf.above, divisor))
+    return _map(above, lambda leaf: Ratio(leaf.above, below.above))
 
 
 def _unfold_rate_among_decisions(leaf: Ratio) -> Ratio:

@@ -1,22 +1,11 @@
 """Decide how a constraint will be tested, and with how much delta, before any decision is seen."""
 
-from __future__ import annotations
-
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 from fairbound.core.arithmetic import ends_read, magnitude
 from fairbound.core.errors import ConstraintError
-from fairbound.core.lowering import (
-    MAX_ATOMS,
-    Formula,
-    Junction,
-    NotLinear,
-    Ratio,
-    TooManyAtoms,
-    lower,
-)
+from fairbound.core.lowering import Formula, Junction, NotLinear, Ratio, TooManyAtoms, lower
 from fairbound.core.tree import Constraint, Node, Operation, RowSet, Variable
 
 MAX_MAGNITUDE = 1e9  # Of a constraint's numbers, relative to the range of its measures.
@@ -40,6 +29,7 @@ class Curve:
 
 
 Check: TypeAlias = Atom | Curve
+_Pairs: TypeAlias = dict[tuple[str, str], None]  # Of groups' names, as an ordered set.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,18 +54,17 @@ def make_plan(
     _check_magnitude(constraint)
     sign = -constraint.sign if negate else constraint.sign
     node = constraint.subject if sign > 0 else Operation("-", (constraint.subject,))
-    assumed: dict[tuple[str, str], None] = {}
-    formula: Formula[Check] | None = None
+    assumed: _Pairs = {}
     try:
-        with suppress(NotLinear):
-            formula = None if classic else _spend(lower(node), delta, assumed)
-    except TooManyAtoms:
+        formula = _curve(node, delta) if classic else _spend(lower(node), delta, assumed)
+    except NotLinear:
+        formula = _curve(node, delta)
+    except TooManyAtoms as error:
         raise ConstraintError(
             "past-limit",
-            f"{constraint.text[:80]!r} needs more than {MAX_ATOMS:,} comparisons, the limit. "
+            f"{constraint.text[:80]!r} needs more than {error.args[0]:,} comparisons, the limit. "
             f"Give the parts of a sum their own constraints, or compare fewer groups.",
         ) from None
-    formula = formula or _curve(node, delta)
     return Plan(constraint, node, sign * constraint.limit, delta, formula, tuple(assumed))
 
 
@@ -107,9 +96,7 @@ def _check_magnitude(constraint: Constraint) -> None:
         )
 
 
-def _spend(
-    formula: Formula[Ratio], delta: float, assumed: dict[tuple[str, str], None]
-) -> Formula[Check]:
+def _spend(formula: Formula[Ratio], delta: float, assumed: _Pairs) -> Formula[Check]:
     if isinstance(formula, Junction):
         # A false AND has one false child, whose test must err for it to pass: no split is needed.
         # A false OR passes if any child's test errs, so its children share delta.
@@ -136,7 +123,5 @@ def _always_disjoint(a: RowSet, b: RowSet) -> bool:
 
 def _curve(node: Node, delta: float) -> Curve:
     ends = ends_read(node)
-    return Curve(
-        node,
-        {(v, end): delta / len(ends) / len(read) for v, read in ends.items() for end in read},
-    )
+    deltas = {(v, end): delta / len(ends) / len(read) for v, read in ends.items() for end in read}
+    return Curve(node, deltas)

@@ -6,8 +6,6 @@ as their mean. The first is never under low, and the second never over high. So 
 is needed, and what the log cannot show of a policy counts against it, on either side.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -49,7 +47,7 @@ class Log:
     horizon: float
     approximate: bool  # Whether the test needs no limits, and so may rest on a model.
 
-    def take(self, positions: Array | slice) -> Log:
+    def take(self, positions: Array | slice) -> "Log":
         names = "episodes", "steps", "actions", "propensities", "rewards"
         return replace(self, **{name: getattr(self, name)[positions] for name in names})
 

@@ -78,9 +78,7 @@ class SafetyTest:
         exact, alone = self._exact_bound(formula)
         if exact and not exact.below(limit):
             return False
-        if alone:
-            return True
-        if not self._chunks_hold(formula, limit):
+        if not alone and not self._chunks_hold(formula, limit):
             return False
         votes = [test._chunks_hold(half, limit) for test, half in self._checkers(formula)]
         return not votes or 2 * sum(votes) > len(votes)
@@ -102,9 +100,8 @@ class SafetyTest:
         for child in sorted(formula.children, key=self._worst_first):
             if highest == math.inf:
                 break
-            if not (
-                self.inequality.monotone and highest > -math.inf and self._holds(child, highest)
-            ):
+            comparable = self.inequality.monotone and highest > -math.inf
+            if not (comparable and self._holds(child, highest)):
                 highest = max(highest, self._upper(child, limit))
         return highest
 
@@ -250,15 +247,11 @@ def _row_values(evidence: Evidence, linear: Linear, rows: RowSet) -> Array:
 
 
 def _deal_family(evidence: Evidence, ratio: Ratio, family: Sequence[RowSet]) -> Frequencies:
-    # A complex number carries a row's two values through the same draw.
-    sets = [
-        Frequencies(
-            _row_values(evidence, ratio.above, rows)
-            + 1j * _row_values(evidence, ratio.below, rows),
-            np.asarray(evidence.counts(rows)),
-        )
-        for rows in family
-    ]
+    sets = []
+    for rows in family:
+        above, below = (_row_values(evidence, linear, rows) for linear in ratio)
+        # A complex number carries a row's two values through the same draw.
+        sets.append(Frequencies(above + 1j * below, np.asarray(evidence.counts(rows))))
     return deal(sets, min(map(evidence.size, family)), evidence.rows.seed.generator("chunks"))
 
 
@@ -270,10 +263,6 @@ def _tail_band(values: Array, top: float, end: int, delta: float) -> float:
     """
     shift = math.sqrt(-math.log(min(delta, 0.5)) / (2 * len(values)))
     mass = np.concatenate([[0.0], np.sort(values)[::-1].cumsum() / len(values)])
-
-    def worst(share: float) -> float:
-        return float(np.interp(share, np.linspace(0, 1, len(mass)), mass))
-
-    if end < 0:
-        return (worst(TAIL + shift) - worst(shift)) / TAIL
-    return (min(shift, TAIL) * top + worst(TAIL - shift)) / TAIL
+    shares = [TAIL + shift, shift, TAIL - shift]
+    wider, skipped, narrower = map(float, np.interp(shares, np.linspace(0, 1, len(mass)), mass))
+    return (wider - skipped if end < 0 else min(shift, TAIL) * top + narrower) / TAIL

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple, TypeAlias
@@ -88,9 +88,8 @@ class Scope(NamedTuple):
         return np.asarray(codes == self.code if self.equal else codes != self.code)
 
     def excludes(self, other: Scope) -> bool:
-        if self.on != other.on:
-            return False
-        return self.equal != other.equal if self.code == other.code else self.equal & other.equal
+        apart = self.equal != other.equal if self.code == other.code else self.equal & other.equal
+        return self.on == other.on and apart
 
 
 class RowSet(NamedTuple):
@@ -158,15 +157,9 @@ Node: TypeAlias = float | Variable | Operation
 
 def variables(node: Node) -> list[Variable]:
     """The distinct base variables under a node, in order of appearance."""
-
-    def walk(node: Node) -> Iterator[Variable]:
-        if isinstance(node, Variable):
-            yield node
-        elif isinstance(node, Operation):
-            for operand in node.operands:
-                yield from walk(operand)
-
-    return list(dict.fromkeys(walk(node)))
+    if isinstance(node, Operation):
+        return list(dict.fromkeys(v for operand in node.operands for v in variables(operand)))
+    return [node] if isinstance(node, Variable) else []
 
 
 @dataclass(frozen=True, eq=False)

@@ -171,9 +171,8 @@ def audit_policy(
     if every is not None:
         rates[:, :-1] = every.rename(columns=str)[[*map(str, task.classes or ())]].iloc[firsts]
     rates[:, -1] = (1 - rates.sum(axis=1)).clip(0)
-    first, *others = shuffled_evidence(
-        sample.rows.take(firsts), Outputs(rates, own=log.returns(taken))
-    )
+    outputs = Outputs(rates, own=log.returns(taken))
+    first, *others = shuffled_evidence(sample.rows.take(firsts), outputs)
     certificate = certify_audit(problem, SafetyTest(first, spec.bound, others), ())
     if any(result.verdict == "inconclusive" for result in certificate.constraints):
         certificate = _with_support(certificate, support(log, taken, "this policy"))

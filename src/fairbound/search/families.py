@@ -1,8 +1,6 @@
 """Pick the family of rules that suits an estimator and an optimizer."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,31 +23,22 @@ from fairbound.tasks.sample import Sample
 
 def check_optimizer(optimizer: Any, estimator: Any) -> None:
     """Raise, before any training, unless the optimizer is known and suits the estimator."""
-    if _kkt_settings(optimizer):
+    if isinstance(optimizer, KKT) or optimizer == "kkt":
         check_tunable(estimator)
     elif optimizer not in ("auto", "threshold"):
         raise bad_setting("optimizer", "'auto', 'threshold' or 'kkt'", optimizer)
 
 
-def _kkt_settings(optimizer: Any) -> KKT | None:
-    if isinstance(optimizer, KKT):
-        return optimizer
-    return KKT() if optimizer == "kkt" else None
-
-
 def learn(estimator: Any, training: Sample) -> Family:
     """Fit a copy of the estimator on the candidate rows."""
-    spec, (tuned, untuned) = training.problem.spec, FAMILIES[training.problem.task.kind]
+    spec, family = training.problem.spec, _FAMILIES[training.problem.task.kind]
     estimator = seeded(estimator, spec.seed)
-    if settings := _kkt_settings(spec.optimizer):
+    if isinstance(settings := KKT() if spec.optimizer == "kkt" else spec.optimizer, KKT):
         return KKTFamily(fit(estimator, training), training.one_each, settings)
-    if not spec.is_tuned:
-        return untuned(fit(estimator, training), training)
-    return tuned(estimator, training, blind=spec.optimizer == "threshold")
+    return family(estimator, training, blind=spec.optimizer == "threshold")
 
 
-@dataclass(frozen=True)
-class Untuned:
+class Untuned(NamedTuple):
     """The estimator as it is, for fits that ask for nothing else."""
 
     estimator: Any
@@ -61,6 +50,9 @@ class Untuned:
 
 
 def _classifier(estimator: Any, training: Sample, *, blind: bool) -> Family:
+    if not (spec := training.problem.spec).is_tuned:
+        fitted, rule = fit(estimator, training), ChanceRule(len(training.classes), spec.randomized)
+        return Untuned(fitted, ScoreReader(fitted, training.classes), rule)
     if is_tree(estimator) and not blind and not declares_directions(estimator):
         fitted = fit(estimator, training)
         if is_tree(fitted) and not declares_directions(fitted):  # A search may have changed it.
@@ -68,18 +60,11 @@ def _classifier(estimator: Any, training: Sample, *, blind: bool) -> Family:
     return ScoreFamily(estimator, training, blind=blind)
 
 
-def _plain_classifier(fitted: Any, training: Sample) -> Family:
-    rule = ChanceRule(len(training.classes), training.problem.spec.randomized)
-    return Untuned(fitted, ScoreReader(fitted, training.classes), rule)
-
-
-def _plain_regressor(fitted: Any, training: Sample) -> Family:
+def _regressor(estimator: Any, training: Sample, *, blind: bool) -> Family:
+    if training.problem.spec.is_tuned:
+        return RegressionFamily(estimator, training, blind=blind)
     rule = LinearRule(np.array([0.0, 1.0]), np.array(training.problem.task.limits))
-    return Untuned(fitted, PointsReader(fitted, None), rule)
+    return Untuned(fitted := fit(estimator, training), PointsReader(fitted, None), rule)
 
 
-# By task: the family that is tuned, and the one that is not.
-FAMILIES: dict[str, tuple[Callable[..., Family], Callable[[Any, Sample], Family]]] = {
-    "classification": (_classifier, _plain_classifier),
-    "regression": (RegressionFamily, _plain_regressor),
-}
+_FAMILIES = {"classification": _classifier, "regression": _regressor}

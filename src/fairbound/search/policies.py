@@ -14,16 +14,13 @@ from fairbound.core.tree import Return
 from fairbound.core.types import Array
 from fairbound.models.policies import PolicyRule
 from fairbound.search.interface import Candidate, Goal, Proposal
-from fairbound.search.margins import MarginPredictor, Moments, observed_moments
+from fairbound.search.margins import Moments, observed_moments
 from fairbound.search.rewards import has_few_states, leans_by_group, learn_rewards
 from fairbound.search.walks import pick
 from fairbound.tasks.sample import Sample
 
 _FOLDS, _LOOSE = 3, 3
-_MOST_JUDGED, _MOST_STEPS = (
-    15_000,
-    60_000,
-)  # Episodes on which policies are judged, and their steps.
+_MOST_JUDGED, _MOST_STEPS = 15_000, 60_000  # Episodes that judge the policies, and their steps.
 _MOST_SOLVED = 4000  # Steps on which they are fitted to the limits.
 _SHARPNESS = 100.0  # The log odds that the greedy policy gives to the best action's typical gain.
 _LEANINGS = ((1.0, 0.002), (0.08, 0.03), (0.02, 0.03))  # Shares of that; and `PolicyRule.rare`.
@@ -37,10 +34,8 @@ class PolicyFamily:
     def __init__(self, estimator: Any, training: Sample, *, tabular: bool) -> None:
         assert training.log is not None and training.problem.objective is not None
         self.estimator, self.problem = estimator, training.problem
-        self.objective, starts = (
-            training.problem.objective,
-            np.arange(len(training.y))[training.firsts],
-        )
+        self.objective = training.problem.objective
+        starts = np.arange(len(training.y))[training.firsts]
         steps, log = training.take(order := training.log.whole(starts)), training.log.take(order)
         tabular = not steps.X.shape[1] or (tabular and has_few_states(steps))
         inner = None if tabular else estimator
@@ -67,7 +62,7 @@ class PolicyFamily:
         self._greedy.weights[0, 0] = _SHARPNESS / self.gain
 
     def propose(self, goal: Goal) -> Proposal:
-        predictor, rules, found = goal.predictor, [], []
+        predictor, rules, values, seen = goal.predictor, [], [], []
         if not predictor.checks:
             evidence = self._evidence(self._greedy, self._greedy.decide(self.reading))
             best = Candidate(self._greedy, evidence.value(self.objective), np.inf)
@@ -77,9 +72,9 @@ class PolicyFamily:
             for share in _SHARES:
                 rules.append(rule := replace(leaning, share=share))
                 evidence = self._evidence(rule, (1 - share) * self.parts[0] + share * leant)
-                found.append((evidence.value(self.objective), self._observed(predictor, evidence)))
-        objective = np.array([value for value, _ in found])
-        moments = Moments(*np.concatenate([seen for _, seen in found], axis=2))
+                values.append(evidence.value(self.objective))
+                seen.append(observed_moments(evidence, predictor.terms, predictor.sides))
+        objective, moments = np.array(values), Moments(*np.concatenate(seen, axis=2))
         z_score = predictor.joint(goal.predict(moments, self.rows.size).z_score)
         order = pick(goal, z_score, objective, np.ones(len(rules), bool))
         candidates = [Candidate(rules[i], objective[i], z_score[i]) for i in order]
@@ -93,19 +88,14 @@ class PolicyFamily:
         returns = self.log.returns(chances, rule.score(self.reading))
         return Evidence(self.rows, Outputs(chances, own=returns))
 
-    def _observed(self, predictor: MarginPredictor, evidence: Evidence) -> Moments:
-        return observed_moments(evidence, predictor.terms, predictor.sides)
-
     def _leanings(self, goal: Goal) -> list[PolicyRule]:
         """The greedy policy, softer ones, and those that a model expects to keep the limits."""
-        predictor = goal.predictor
-        start = self._observed(predictor, self._evidence(self.logging, self.parts[0]))
-        effects = np.array(
-            [sum(w * self._effect(v) for v, w in t.weights) for t in predictor.terms]
-        )
+        predictor, terms, sides = goal.predictor, goal.predictor.terms, goal.predictor.sides
+        start = observed_moments(self._evidence(self.logging, self.parts[0]), terms, sides)
+        effects = np.array([sum(w * self._effect(v) for v, w in term.weights) for term in terms])
         found = [PolicyRule(self._greedy.weights * sharp, 1.0, rare) for sharp, rare in _LEANINGS]
         half = replace(found[0], share=0.5)
-        middle = self._observed(predictor, self._evidence(half, half.decide(self.reading)))
+        middle = observed_moments(self._evidence(half, half.decide(self.reading)), terms, sides)
         prediction = goal.predict(middle, self.rows.size)
         needed = predictor.required(prediction.z_score[:, 0])
         margins = (prediction.margin + prediction.error)[needed, 0] + 1e-9
@@ -120,18 +110,16 @@ class PolicyFamily:
         effect, log, group = np.zeros_like(self.logging.weights), self.log, variable.rows.group
         inside = group.mask[self.rows.profiles][np.cumsum(log.steps == 0) - 1]
         place = 1 + self.groups.index(group) if group in self.groups else 0
+        actions = effect.shape[-1]
         if not isinstance(variable.measure, Return):
-            effect[place, -1] = variable.table(effect.shape[-1])[0][0]
+            effect[place, -1] = variable.table(actions)[0][0]
         elif variable.measure.new:
             kind = variable.measure.kind
             effect[place, kind] = 1.0
             if log.horizon == 1:  # A group may gain more from an action than the columns show.
-                missed = (
-                    log.rewards[:, kind] - self.parts[2][np.arange(len(inside)), kind, log.actions]
-                )
-                sums, rows = (
-                    np.bincount(log.actions, w, effect.shape[-1]) for w in (missed * inside, inside)
-                )
+                expected = self.parts[2][np.arange(len(inside)), kind, log.actions]
+                missed = (log.rewards[:, kind] - expected) * inside
+                sums, rows = (np.bincount(log.actions, w, actions) for w in (missed, inside))
                 effect[place, -1] = sums / (rows + 5) * bool(group.conditions)
         return effect / max(inside.mean(), 1e-9) if place else effect
 

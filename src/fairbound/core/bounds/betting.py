@@ -4,11 +4,10 @@ import math
 
 import numpy as np
 
-from fairbound.core.bounds.inequality import SLACK, Counts, Inequality, least_passing
-from fairbound.core.types import Floats, Limits
+from fairbound.core.bounds.inequality import SLACK, Inequality, least_passing
+from fairbound.core.types import Counts, Floats, Limits
 
-# The largest share of the capital that one value can lose.
-_STAKE = 0.75
+_STAKE = 0.75  # The largest share of the capital that one value can lose.
 
 
 class Betting(Inequality):
@@ -52,8 +51,7 @@ class Betting(Inequality):
         level = -np.log(delta) / n
         growth = np.expm1(level)
         # The margin of the best bet, blended with that of constant data at the largest bet.
-        margin: Floats = np.hypot(std * np.sqrt(2 * level), room * growth / (_STAKE + growth))
-        return margin
+        return np.asarray(np.hypot(std * np.sqrt(2 * level), room * growth / (_STAKE + growth)))
 
 
 def _bets(shortfalls: Floats, delta: float) -> Floats:
@@ -64,8 +62,7 @@ def _bets(shortfalls: Floats, delta: float) -> Floats:
     seen = np.arange(1.0, n + 1)
     squares = (earlier - earlier.cumsum() / seen) ** 2
     squares[0] = 0.25
-    bets: Floats = np.sqrt(-2 * math.log(delta) / n * seen / squares.cumsum())
-    return bets
+    return np.asarray(np.sqrt(-2 * math.log(delta) / n * seen / squares.cumsum()))
 
 
 def _excess(shortfalls: Floats, bets: Floats, tested: float, delta: float) -> float:

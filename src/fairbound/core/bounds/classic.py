@@ -6,11 +6,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from fairbound.core.bounds.gaffke import Gaffke
-from fairbound.core.bounds.inequality import SLACK, Counts, Inequality, moments
-from fairbound.core.types import Floats, Limits
+from fairbound.core.bounds.inequality import SLACK, Inequality, moments
+from fairbound.core.types import Counts, Floats, Limits
 
-# A spread this small, relative to the size of the numbers, is rounding error.
-_ROUNDING = 1e-13
+_ROUNDING = 1e-13  # A spread this small, relative to the size of the numbers, is rounding error.
 
 
 class _MeanPlusWidth(Inequality):
@@ -34,8 +33,7 @@ class Hoeffding(_MeanPlusWidth):
     name = "hoeffding"
 
     def _margin(self, std: Floats, n: Floats, room: Floats, span: Floats, delta: Floats) -> Floats:
-        width: Floats = span * np.sqrt(-np.log(delta) / (2 * n))
-        return width
+        return np.asarray(span * np.sqrt(-np.log(delta) / (2 * n)))
 
 
 class Bernstein(_MeanPlusWidth):
@@ -52,8 +50,7 @@ class Bernstein(_MeanPlusWidth):
     def _margin(self, std: Floats, n: Floats, room: Floats, span: Floats, delta: Floats) -> Floats:
         level = np.log(2 / delta)
         range_term = 7 * span * level / (3 * np.maximum(n - 1, 1e-9))
-        width: Floats = range_term + std * np.sqrt(2 * level / n)
-        return width
+        return np.asarray(range_term + std * np.sqrt(2 * level / n))
 
 
 class StudentT(_MeanPlusWidth):

@@ -57,10 +57,9 @@ class Fraction(NamedTuple):
         above = self.above + sum(s.above * rate for s, rate in zip(self.shares, rates, strict=True))
         below = self.below + sum(s.below * rate for s, rate in zip(self.shares, rates, strict=True))
         above = above + 1e-13 * (abs(self.above) + sum(abs(s.above) for s in self.shares))
+        infinite = np.where(above < 0, -np.inf, np.inf)
         with np.errstate(all="ignore"):
-            return np.where(
-                below > 0, np.divide(above, below), np.where(above < 0, -np.inf, np.inf)
-            )
+            return np.where(below > 0, np.divide(above, below), infinite)
 
     def rising(self, slopes: Sequence[float]) -> "Fraction":
         """The same function, with misses counted in place of hits where the slope is negative."""
@@ -161,7 +160,8 @@ class ExactBound:
         return score + distance / least if least > 0 else math.inf
 
     def _on_grid(self, fraction: Fraction, score: float, cells: int) -> float:
-        first, second = (_grid(*s[:2], self._delta, self._z, cells) for s in fraction.shares)
+        grid = _small_grid if cells <= _GRIDS[1] else _make_grid
+        first, second = (grid(*s[:2], self._delta, self._z, cells) for s in fraction.shares)
         a, b = (max(share.above - score * share.below, 0.0) for share in fraction.shares)
         constant = fraction.above - score * fraction.below
         # The counts whose score is at most the observed one; ties must not round their way out.
@@ -210,9 +210,8 @@ def _make_grid(rows: int, hits: int, delta: float, z: float, cells: int) -> _Gri
     level = -math.log(delta * _WINDOW / 4)
     middle = min(max(0.5, low), high)
     spread = math.sqrt(2 * level * rows * middle * (1 - middle)) + 2 * level / 3
-    counts = np.arange(
-        max(int(rows * low - spread), 0), min(int(rows * high + spread) + 1, rows) + 1
-    )
+    fewest, most = max(int(rows * low - spread), 0), min(int(rows * high + spread) + 1, rows)
+    counts = np.arange(fewest, most + 1)
 
     edges = np.linspace(low, high, min(cells, _MOST_ENTRIES // len(counts) + 2) + 1)
     log_odds = np.log(np.maximum(edges[:-1], 1e-300)) - np.log1p(-edges[:-1])
@@ -229,7 +228,3 @@ def _make_grid(rows: int, hits: int, delta: float, z: float, cells: int) -> _Gri
 
 
 _small_grid = lru_cache(maxsize=512)(_make_grid)  # Among many groups, each is in many pairs.
-
-
-def _grid(rows: int, hits: int, delta: float, z: float, cells: int) -> _Grid:
-    return (_small_grid if cells <= _GRIDS[1] else _make_grid)(rows, hits, delta, z, cells)

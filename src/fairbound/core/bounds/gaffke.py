@@ -5,16 +5,9 @@ import math
 import numpy as np
 from scipy.special import betainc, betainccinv, ndtri
 
-from fairbound.core.bounds.inequality import (
-    SLACK,
-    Counts,
-    Inequality,
-    least_passing,
-    moments,
-    total,
-)
+from fairbound.core.bounds.inequality import SLACK, Inequality, least_passing, moments, total
 from fairbound.core.bounds.inversion import log_chance_positive
-from fairbound.core.types import Floats, Limits
+from fairbound.core.types import Counts, Floats, Limits
 
 # The Berry-Esseen constant for unlike summands (Shevtsova 2010, Doklady Mathematics 82, 862-864),
 # times E|X - 1|^3 = 12 / e - 2 for an exponential X, rounded up.
@@ -67,14 +60,7 @@ class Gaffke(Inequality):
             return super()._below(values, limit, delta, limits, counts)
         weights = values - limit
         weights *= 1 / room
-        squares = float(weights @ weights) if counts is None else total(weights**2, counts)
-        verdict = _verdict_from_moments(
-            mean=total(weights, counts) + 1,
-            std=math.sqrt(squares + 1),
-            largest=max(1.0, -float(weights.min())),
-            delta=delta,
-        )
-        if verdict is not None:
+        if (verdict := _verdict_from_moments(weights, counts, delta)) is not None:
             return verdict
         return _log_p_value(*_tally(values, counts, top), limit) < math.log(delta)
 
@@ -92,8 +78,7 @@ class Gaffke(Inequality):
         spread = deviation / mean
         skew = skew_of_many + (skew_of_one - skew_of_many) * spread
         quantile = mean + deviation * (z + skew * spread)
-        margin: Floats = -room * np.expm1(np.log1p(odds) - np.maximum(quantile, 0.0))
-        return margin
+        return np.asarray(-room * np.expm1(np.log1p(odds) - np.maximum(quantile, 0.0)))
 
 
 class Auto(Gaffke):
@@ -103,12 +88,13 @@ class Auto(Gaffke):
     exact = True
 
 
-def _verdict_from_moments(*, mean: float, std: float, largest: float, delta: float) -> bool | None:
+def _verdict_from_moments(weights: Floats, counts: Counts, delta: float) -> bool | None:
     """Say whether P(S >= 0) < delta where a theorem settles it from S's moments; else None.
 
-    S is a weighted sum of exponential variables. Its weights are at most 1, and at most `largest`
-    in size.
+    S is a sum of exponential variables with these weights, which are at most 1, and one more of 1.
     """
+    squares = float(weights @ weights) if counts is None else total(weights**2, counts)
+    mean, std = total(weights, counts) + 1, math.sqrt(squares + 1)
     if math.isnan(mean):
         return False
     # Chernoff's bound, with log E exp(s (S - mean)) <= (s * std)^2 / (2 (1 - s)) for 0 < s < 1.
@@ -119,6 +105,7 @@ def _verdict_from_moments(*, mean: float, std: float, largest: float, delta: flo
     if mean >= 0 and level >= 1:
         return False
     normal = math.erfc(-mean / (std * math.sqrt(2))) / 2
+    largest = max(1.0, -float(weights.min()))
     if abs(normal - delta) > _BERRY_ESSEEN * largest / std + SLACK:
         return normal < delta
     return None

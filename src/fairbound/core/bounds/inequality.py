@@ -4,17 +4,15 @@ import functools
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar, TypeAlias
+from typing import ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairbound.core.types import Array, Floats, Limits
+from fairbound.core.types import Array, Counts, Floats, Limits
 
-Counts: TypeAlias = Array | None
-
-# Relative allowance for floating-point error, always applied against passing.
-SLACK = 1e-9
+SLACK = 1e-9  # Relative allowance for floating-point error, always applied against passing.
+_TOLERANCE = 1e-6  # How closely a bound is located, as a share of the search's first step.
 
 
 class Inequality(ABC):
@@ -33,9 +31,7 @@ class Inequality(ABC):
     exact: ClassVar[bool] = False  # One or two sets of 0/1 values get the exact test in its place.
     _fewest: ClassVar[int] = 1
 
-    def upper(
-        self, values: Floats, *, delta: float, limits: Limits, counts: Counts = None
-    ) -> float:
+    def upper(self, values: Array, *, delta: float, limits: Limits, counts: Counts = None) -> float:
         """Return a bound that falls below the mean with probability at most `delta`.
 
         `counts` says how often each value occurs. Too few values give the top limit, which the
@@ -52,7 +48,7 @@ class Inequality(ABC):
         return float(bound if bound < top else top)
 
     def below(
-        self, values: Floats, limit: float, *, delta: float, limits: Limits, counts: Counts = None
+        self, values: Array, limit: float, *, delta: float, limits: Limits, counts: Counts = None
     ) -> bool:
         """Say whether the upper bound is strictly below `limit`. NaN never passes."""
         bottom, top = limits
@@ -74,9 +70,7 @@ class Inequality(ABC):
         mean, and `span` is the distance between the limits. All five arguments broadcast. The
         result is at most `room`.
         """
-        std, n, room, span, delta = (
-            np.asarray(argument, dtype=np.float64) for argument in (std, n, room, span, delta)
-        )
+        std, n, room, span, delta = (np.asarray(x, np.float64) for x in (std, n, room, span, delta))
         room = np.maximum(room, 0.0)
         predicted = np.empty(np.broadcast(std, n, room, span, delta).shape)
         return np.minimum(self._margin(std, n, room, span, delta), room, out=predicted)
@@ -114,10 +108,6 @@ def moments(values: Floats, counts: Counts) -> tuple[float, float, float]:
     # Squares of tiny numbers would vanish, and a variance of zero makes a bound too tight.
     unit = float(np.abs(deviations).max()) or 1.0
     return n, mean, unit * math.sqrt(total((deviations / unit) ** 2, counts) / max(n - 1, 1))
-
-
-# How closely the bound is located, as a share of the search's first step.
-_TOLERANCE = 1e-6
 
 
 def least_passing(

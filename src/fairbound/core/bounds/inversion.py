@@ -13,13 +13,10 @@ import cmath
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import roots_sh_legendre
 
 from fairbound.core.bounds.inequality import SLACK
-from fairbound.core.types import Floats
-
-Complexes = NDArray[np.complex128]
+from fairbound.core.types import Array, Floats
 
 _COARSE_NODES, _COARSE_WEIGHTS = roots_sh_legendre(16)
 _FINE_NODES, _FINE_WEIGHTS = roots_sh_legendre(22)
@@ -90,8 +87,8 @@ def _walk(weights: Floats, counts: Floats) -> float:
     return math.inf
 
 
-def _integrand(points: Complexes, weights: Floats, counts: Floats) -> tuple[Complexes, Floats]:
-    """Evaluate prod (1 - u w) ** -count at each point u, with a bound on the error.
+def _integrand(points: Array, weights: Floats, counts: Floats) -> tuple[Array, Floats]:
+    """Evaluate prod (1 - u w) ** -count at each complex point u, with a bound on the error.
 
     The last point must be the farthest from 0. Small weights enter through their power sums, so
     that a million of them cost a few passes, not a logarithm each at every point.

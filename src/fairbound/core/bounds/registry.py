@@ -5,7 +5,5 @@ from fairbound.core.bounds.classic import Bernstein, Hoeffding, StudentT
 from fairbound.core.bounds.gaffke import Auto, Gaffke
 from fairbound.core.bounds.inequality import Inequality
 
-INEQUALITIES: dict[str, Inequality] = {
-    inequality.name: inequality
-    for inequality in (Auto(), Gaffke(), Betting(), Bernstein(), Hoeffding(), StudentT())
-}
+_ALL = Auto(), Gaffke(), Betting(), Bernstein(), Hoeffding(), StudentT()
+INEQUALITIES: dict[str, Inequality] = {inequality.name: inequality for inequality in _ALL}
