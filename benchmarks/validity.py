@@ -15,7 +15,7 @@ from validation.fits import FITS
 from validation.running import DELTA, most_errors, run
 from validation.units import UNITS
 
-from fairbound.checks import as_tuple
+from fairbound.errors import as_tuple
 
 RIGOROUS = ("auto", "gaffke", "betting", "bernstein", "hoeffding", "bound")
 OTHERS = ("t-test", "returned")

@@ -12,8 +12,8 @@ import numpy as np
 from fairbound import Dataset
 from fairbound.core import auditing
 from fairbound.core import walk as walking
+from fairbound.core.bounds import Inequality
 from fairbound.core.bounds.exact import ExactBound, Share
-from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.counting import HitCounter
 from fairbound.core.evidence import Rows
 from fairbound.core.safety import SafetyTest

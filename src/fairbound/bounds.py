@@ -3,12 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fairbound.checks import bad_setting, check_choice, check_share, check_whole
-from fairbound.core.bounds.inequality import Inequality, moments
+from fairbound.core.bounds import Inequality, moments
 from fairbound.core.bounds.registry import INEQUALITIES
 from fairbound.core.evidence import digest
 from fairbound.core.types import Floats, Limits
-from fairbound.errors import Code
+from fairbound.errors import Code, bad_setting, check_choice, check_share, check_whole
 
 # Beyond these sizes, squares of the values would overflow or vanish.
 _LARGEST, _NARROWEST = 1e100, 1e-100

@@ -10,7 +10,7 @@ from refusals import refused
 from fairbound.core.evidence import Evidence, Outputs, Rows, Seed, term_limits
 from fairbound.core.lowering import lower
 from fairbound.tasks.classification import Classification
-from fairbound.tasks.regression import Regression
+from fairbound.tasks.task import Regression
 
 THREE = Classification(classes=[0, 1, 2], name="y")
 

@@ -4,7 +4,7 @@ import runpy
 
 import pytest
 
-from fairbound.experiments.keys import content_key
+from fairbound.experiments.schedule import content_key
 
 SCRIPT = """
 RATE = 2

@@ -16,9 +16,9 @@ from fairbound.models.basis import BANDS as BANDED
 from fairbound.models.basis import Basis
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
+from fairbound.search.leaves import Nodes
 from fairbound.search.margins import observed_moments
-from fairbound.search.order import BANDS, keeps_order, leaf_bands
-from fairbound.search.shrinkage import Nodes
+from fairbound.search.performance import BANDS, keeps_order, leaf_bands
 
 PARITY = "demographic_parity(group) <= 0.1"
 

@@ -1,6 +1,5 @@
 """The program: how a function becomes a command, and the two commands that read no table."""
 
-# ruff: noqa: B008 (A setting is an option with its default.)
 import functools
 import inspect
 import os

@@ -1,6 +1,5 @@
 """fairbound audit and fairbound monitor, the commands that judge decisions already made"""
 
-# ruff: noqa: B008, RUF009 (A setting is an option with its default.)
 import hashlib
 import json
 from contextlib import suppress

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from fairbound import OutcomeWarning, SeldonianClassifier, named_model
-from fairbound.checks import check_whole
 from fairbound.cli.console import check_outputs, note, say, step
+from fairbound.errors import check_whole
 from fairbound.tables import write_predictions
 
 # Each column's values, its mean for women and for men, its spread, and its weight in repayment.

@@ -1,6 +1,5 @@
 """The options, in the groups that commands share and that --help shows."""
 
-# ruff: noqa: RUF009 (A setting is an option with its default.)
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,6 +1,4 @@
-"""fairbound predict"""
-
-# ruff: noqa: B008 (A setting is an option with its default.)
+"""fairbound predict, verify and export, the commands that read a saved model"""
 
 import sys
 from pathlib import Path
@@ -9,8 +7,8 @@ from typing import Any
 import fairbound
 from fairbound import Code
 from fairbound.cli.app import Data, Model, command
-from fairbound.cli.console import check_outputs, note, step
-from fairbound.cli.options import Reading, setting, typed
+from fairbound.cli.console import check_outputs, note, show, step, write_report
+from fairbound.cli.options import Reading, Showing, Testing, setting, typed
 from fairbound.words import counted, listing, printable
 
 
@@ -75,7 +73,7 @@ def _reasons(model: Any, X: Any, written: Any, decided: Any, most: int, favourab
     import numpy as np
     import pandas as pd
 
-    from fairbound.checks import check_whole
+    from fairbound.errors import check_whole
 
     check_whole("reasons", most, most=100)
     if not hasattr(model, "classes_"):
@@ -109,3 +107,55 @@ def _scores(model: Any, X: Any) -> Any:
         chances = model.predict_proba(X)
         columns |= {f"chance_{label}": chances[:, i] for i, label in enumerate(labels)}
     return columns
+
+
+_OTHER_ROWS = "To test the model on other rows, use predict and audit."
+_FROM_PYTHON = (
+    "The model was fitted in Python. If its labels or columns were computed there, or read "
+    "differently, verify it in Python."
+)
+
+
+@command("fairbound verify loans.model loans.csv --report loans.html")
+def verify(
+    path: Model,
+    table: Data,
+    testing: Testing,
+    showing: Showing,
+    reading: Reading,
+    units: str | None = setting("--unit COL", "The units' column, if the model does not name it."),
+) -> int:
+    """Recheck a model's certificate.
+
+    Redoes the safety test on the table that the model was fitted on, read as it was then, and
+    fails if either differs. For later data, use audit.
+    """
+    check_outputs([showing.report], [path, table, testing.safety, testing.split, reading.metadata])
+    try:
+        with step("Reading the model and the table"):
+            model = fairbound.load(path)
+            given = typed(testing) | typed(reading) | {"units": None if units == "none" else units}
+            data = fairbound.read_for_verify(model, table, **given)
+        with step("Redoing the safety test"):
+            certificate = fairbound.verify(model, data)
+    except fairbound.Mismatch as mismatch:
+        advice = _OTHER_ROWS if hasattr(model, "recipe_") else _FROM_PYTHON
+        note(f"NOT VERIFIED. {mismatch} {advice}")
+        return 1
+    show(certificate, showing)
+    note("\nVerified: this model and this table give the certificate that was saved.")
+    write_report(showing, model, data)
+    return 0
+
+
+@command("fairbound export loans.model --out loans.onnx")
+def export(path: Model, out: Path = setting("FILE", "The file to write.", ...)) -> int:
+    """Write a certified model as an ONNX file.
+
+    It holds the whole rule, from columns to decision, and runs with ONNX Runtime alone.
+    """
+    check_outputs([out], [path])
+    with step("Exporting the model"):
+        fairbound.load(path, light=True).export(out)
+    note(f"Wrote the model to {out}.")
+    return 0

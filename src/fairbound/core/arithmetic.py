@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from fairbound.core.tree import Node, Operation, Variable, variables
+from fairbound.core.types import Node, Operation, Variable, variables
 
 Interval: TypeAlias = tuple[Any, Any]
 

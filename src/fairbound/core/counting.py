@@ -9,7 +9,7 @@ from fairbound.core.errors import InputError
 from fairbound.core.evidence import Evidence, possible_values
 from fairbound.core.lowering import Term
 from fairbound.core.plan import Atom
-from fairbound.core.tree import Rate
+from fairbound.core.types import Rate
 
 
 class _Counted(NamedTuple):

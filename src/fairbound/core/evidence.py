@@ -12,8 +12,18 @@ import numpy as np
 from fairbound.core.arithmetic import evaluate
 from fairbound.core.errors import InputError
 from fairbound.core.lowering import Term
-from fairbound.core.tree import TAIL, Constraint, Domain, Loss, Rate, Return, RowSet, Variable
-from fairbound.core.types import Array, Limits
+from fairbound.core.types import (
+    TAIL,
+    Array,
+    Constraint,
+    Domain,
+    Limits,
+    Loss,
+    Rate,
+    Return,
+    RowSet,
+    Variable,
+)
 
 _ROUNDING = 1e-12  # Limits are widened by this share, which can only make passing harder.
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 
-from fairbound.core.tree import Node, RowSet, Variable
+from fairbound.core.types import Node, RowSet, Variable
 
 MAX_ATOMS = 20_000
 

@@ -17,8 +17,7 @@ from fairbound.core.evidence import Evidence
 from fairbound.core.lowering import MAX_ATOMS, Formula, Junction, Term, leaves
 from fairbound.core.plan import Atom, Check, Curve, Plan, make_plan
 from fairbound.core.safety import SafetyTest
-from fairbound.core.tree import Constraint
-from fairbound.core.types import Array
+from fairbound.core.types import Array, Constraint
 
 _STAKES = 0.7 / 2.0 ** np.arange(12)  # Each has a capital of its own, on every array's last axis.
 _LEVELS = 0.2, 0.05, 1e-2, 1e-3, 1e-4, 1e-6  # At which a curve is tested.

@@ -6,7 +6,7 @@ from typing import TypeAlias
 from fairbound.core.arithmetic import ends_read, magnitude
 from fairbound.core.errors import ConstraintError
 from fairbound.core.lowering import Formula, Junction, NotLinear, Ratio, TooManyAtoms, lower
-from fairbound.core.tree import Constraint, Node, Operation, RowSet, Variable
+from fairbound.core.types import Constraint, Node, Operation, RowSet, Variable
 
 MAX_MAGNITUDE = 1e9  # Of a constraint's numbers, relative to the range of its measures.
 

@@ -9,15 +9,14 @@ from typing import TypeVar
 import numpy as np
 
 from fairbound.core.arithmetic import enclose
+from fairbound.core.bounds import Inequality
 from fairbound.core.bounds.exact import MOST_ROWS, ExactBound
-from fairbound.core.bounds.inequality import Inequality
 from fairbound.core.chunks import Frequencies, cut, deal
 from fairbound.core.counting import HitCounter
 from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, check_within
 from fairbound.core.lowering import ONE, Formula, Junction, Linear, Ratio, Term
 from fairbound.core.plan import Atom, Check, Curve, Plan
-from fairbound.core.tree import TAIL, Return, RowSet, Variable
-from fairbound.core.types import Array, Limits
+from fairbound.core.types import TAIL, Array, Limits, Return, RowSet, Variable
 
 Candidate = TypeVar("Candidate")
 

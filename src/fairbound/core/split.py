@@ -9,8 +9,7 @@ from typing import Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from fairbound.core.evidence import Rows, Seed
-from fairbound.core.tree import RowSet
-from fairbound.core.types import Array
+from fairbound.core.types import Array, RowSet
 
 
 class Table(Protocol):

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from scipy import sparse
 
-from fairbound.core.bounds.inequality import Inequality
+from fairbound.core.bounds import Inequality
 from fairbound.core.evidence import Evidence, Outputs, best_cutoff
 from fairbound.core.plan import Check, Plan, one_side
 from fairbound.core.returns import Log

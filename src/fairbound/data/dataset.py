@@ -10,8 +10,7 @@ import pandas as pd
 
 from fairbound.core.types import Array
 from fairbound.data import frames
-from fairbound.data.coding import code_units
-from fairbound.data.fingerprint import fingerprint
+from fairbound.data.coding import code_units, fingerprint
 from fairbound.data.frames import UNNAMED, Groups, as_column, check_aligned, factorize, take
 from fairbound.data.values.columns import Field
 from fairbound.errors import Code

@@ -15,7 +15,7 @@ import pandas as pd
 
 from fairbound.core.types import Array
 from fairbound.data.frames import Groups, is_sparse, ranked, take
-from fairbound.data.giveaways import ID
+from fairbound.data.withholding import ID
 from fairbound.errors import Code
 from fairbound.words import listing
 

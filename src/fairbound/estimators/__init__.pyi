@@ -1,4 +1,4 @@
 from .base import NoSolutionFound as NoSolutionFound
-from .classifier import SeldonianClassifier as SeldonianClassifier
 from .making import named_model as named_model
-from .regressor import SeldonianRegressor as SeldonianRegressor
+from .supervised import SeldonianClassifier as SeldonianClassifier
+from .supervised import SeldonianRegressor as SeldonianRegressor

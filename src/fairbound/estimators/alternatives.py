@@ -8,12 +8,11 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from fairbound.checks import as_tuple
 from fairbound.data.dataset import Dataset
-from fairbound.errors import Code, InputError
+from fairbound.errors import Code, InputError, as_tuple
 from fairbound.models.named import ready_model
+from fairbound.search.adjusting import find_proxies
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
-from fairbound.search.proxies import find_proxies
 
 _MOST_DROPPED = 3
 _COLUMNS = ["name", "objective", "disparity", "chance", "settings", "options"]

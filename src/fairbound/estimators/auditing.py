@@ -1,20 +1,34 @@
-"""Certify fixed predictions, whatever system made them."""
+"""Certify fixed predictions, whatever system made them, or describe them group by group."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
-from fairbound.core.evidence import digest
+from fairbound.core.evidence import Rows, digest
 from fairbound.core.safety import SafetyTest
-from fairbound.core.types import Limits
+from fairbound.core.types import Array, Limits
+from fairbound.data.coding import code_profiles, in_own_precision
+from fairbound.data.frames import as_column, row_count
 from fairbound.data.values.text import StrPath
-from fairbound.errors import Code
+from fairbound.errors import Code, check_share
 from fairbound.estimators.observing import observe
 from fairbound.language.measures import Measure
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify_audit
+from fairbound.records.tallies import partitions, rates, tally
+from fairbound.tasks.scores import find_label
 from fairbound.tasks.spec import Spec
+from fairbound.words import listing
+
+MAX_GROUPS = 2000
+_SCORES = (
+    "AUC and calibration are descriptive. Calibration is the mean score less the share of the "
+    "outcome that it points to, where scores lie from 0 to 1."
+)
 
 
 def audit(
@@ -89,3 +103,100 @@ def audit(
     # The outcomes mark the same rows under another system's decisions, or other groups.
     marked = ledger is not None and y_true is not None and counts is None
     return certificate.recorded(ledger, *[digest([audited.sample.rows.labels])] if marked else ())
+
+
+def group_table(
+    y_true: ArrayLike | None,
+    y_pred: ArrayLike,
+    *,
+    sensitive_features: Any,
+    pos_label: Any = None,
+    threshold: float | str | None = None,
+    min_share: float = 0,
+    score_label: Any = None,
+    randomized: bool = False,
+    counts: ArrayLike | None = None,
+    units: Any = None,
+) -> pd.DataFrame:
+    """Selection rates, impact ratios and error rates, for each group and intersection.
+
+    The figures describe the rows, and certify nothing. Other arguments are those of `audit`.
+
+    Parameters
+    ----------
+    pos_label : label
+        The favourable decision, which counts as selected. Scores with no `y_true` need none.
+    threshold : float or "median", optional
+        Scores at or above a number count as high, or those strictly above the median of all.
+    min_share : float
+        Groups under this share of the rows keep their rates, but play no part in impact ratios.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By group: `rows`, `selected`, `PR` and `impact_ratio`; with `y_true`, the number of
+        `outcomes`, `TPR`, `FNR`, `FPR`, `PPV` and `ERR`; each rate with its 95% interval, as
+        `PR_low` and `PR_high`. Scores add `AUC`, `mean_score` and `calibration`. A further row
+        counts those of unknown group. `make_report` takes the table.
+
+    Examples
+    --------
+    >>> hired, sex = [1, 0, 0, 0, 1, 1, 0, 0] * 50, list("FFFFMMMM") * 50
+    >>> table = group_table(None, hired, sensitive_features={"sex": sex}, pos_label=1)
+    >>> table.loc["sex=F", ["rows", "selected", "PR", "impact_ratio"]].tolist()
+    [200.0, 50.0, 0.25, 0.5]
+    """
+    min_share = check_share("min_share", min_share) if min_share else 0
+    spec, median = Spec(pos_label=pos_label, randomized=randomized), threshold == "median"
+    given: dict[str, Any] = {"threshold": 0 if median else threshold, "score_label": score_label}
+    given |= {"sensitive_features": sensitive_features, "counts": counts, "units": units}
+    audited = observe(spec, y_true, y_pred, **given)
+    task, outputs, notes = audited.sample.problem.task, audited.outputs, list(audited.notes)
+    if pos_label is None and (threshold is None or y_true is not None or score_label is not None):
+        message = "Impact ratios need the favourable outcome. Set `pos_label` to one of"
+        raise Code.MISSING_SETTING(f"{message}: {listing(task.classes or ())}.")
+    if not (columns := audited.sensitive):
+        raise Code.MISSING_SETTING("Give the columns that define groups, as `sensitive_features`.")
+    assert task.classes and task.positive is not None
+    codes, profiles = code_profiles(columns, used=[*columns], known=(), rows=row_count(y_pred))
+    rows = replace(audited.sample.rows, profiles=codes[audited.positions], counts=audited.counts)
+    rows = rows if y_true is not None else replace(rows, known=np.zeros(len(outputs), bool))
+
+    high = find_label(task.classes, score_label, "") if score_label is not None else task.positive
+    if threshold is not None:
+        scores = in_own_precision(as_column(y_pred, "y_pred"))[audited.positions]
+    if median:
+        middle = np.quantile(scores, 0.5, method="inverted_cdf", weights=rows.counts)
+        outputs = np.where(scores > middle, high, 1 - high)
+        notes = [f"A score above the median, here above {middle:g}, counts as {task.words(high)}."]
+
+    tallies, scored = [], []
+    for by, names, groups in partitions(profiles, MAX_GROUPS):
+        if not names:
+            message = f"{by} has over {MAX_GROUPS:,} groups, the limit. Merge values into bands."
+            raise Code.PAST_LIMIT(message, "sensitive_features")
+        tallies += tally(rows, outputs, task.positive, by, names, groups)
+        if threshold is not None and y_true is not None:
+            scored.append(_of_scores(rows, groups, scores, high).rename(index=names.__getitem__))
+    notes.insert(0, f"Selected means decided as {task.words(task.positive)}.")
+    notes += [_SCORES] * bool(scored)
+    notes += ["One random row of each unit is counted."] * (units is not None)
+    table = rates(tallies, notes, min_share)
+    for name, column in pd.concat(scored).items() if scored else ():
+        table.insert(table.shape[1] - 1, name, column.where(table.get("ERR", column).notna()))
+    return table
+
+
+def _of_scores(rows: Rows, groups: Array, scores: Array, high: int) -> pd.DataFrame:
+    """Each group's AUC, in which ties count half, and its mean score against its outcomes."""
+    weights = 1.0 if rows.counts is None else rows.counts
+    weights = weights * (1.0 if rows.known is None else rows.known)
+    parts = {"yes": rows.labels == high, "no": rows.labels != high, "total": scores.astype(float)}
+    weighted = pd.DataFrame(parts).mul(weights, axis=0).iloc[order := np.argsort(scores)]
+    keys = groups[rows.profiles[order]], np.cumsum(np.diff(scores[order], prepend=-np.inf) > 0)
+    ties = weighted.groupby([*keys], sort=False).sum()
+    ties["wins"] = ties.yes * (ties.no.groupby(level=0).cumsum() - ties.no / 2)
+    sums, are_chances = ties.groupby(level=0).sum(), 0 <= scores.min() <= scores.max() <= 1
+    size = sums.yes + sums.no
+    found = pd.DataFrame({"AUC": sums.wins / (sums.yes * sums.no), "mean_score": sums.total / size})
+    return found.assign(calibration=found.mean_score - sums.yes / size if are_chances else np.nan)

@@ -12,33 +12,32 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-import fairbound.estimators.explaining as explaining
-from fairbound.checks import bad_setting
+import fairbound.estimators.fitted as explaining
 from fairbound.core.split import Split
 from fairbound.data.dataset import CHECK, Dataset
-from fairbound.errors import Code
+from fairbound.errors import Code, bad_setting
 from fairbound.estimators.alternatives import compare
 from fairbound.estimators.fitted import Fitted
 from fairbound.language.measures import Measure
 from fairbound.models import guards
 from fairbound.models.boosters import with_interface
 from fairbound.models.named import ready_model
-from fairbound.models.points import PointsReader, trim
 from fairbound.models.portable.converting import portable
 from fairbound.models.portable.model import Portable
 from fairbound.models.reasons import typical_values
+from fairbound.models.rules import PointsReader, trim
 from fairbound.models.tree import Tree, has_tree
 from fairbound.models.wrapping import has_frozen_model, takes_raw_tables, unwrap
 from fairbound.records.certificate import Certificate
 from fairbound.records.certifying import certify, untrained_certificate
 from fairbound.records.verifying import split_again
+from fairbound.search.adjusting import Proxies, find_proxies
 from fairbound.search.families import check_optimizer, learn
 from fairbound.search.forecast.making import make_forecast
 from fairbound.search.forecast.results import Forecast
 from fairbound.search.interface import Family, Goal
 from fairbound.search.performance import CONSTANT, NO_BETTER
 from fairbound.search.precheck import precheck
-from fairbound.search.proxies import Proxies, find_proxies
 from fairbound.search.shares import choose_shares, thin, with_shares
 from fairbound.tasks.intake import make_split, warn_of_copies
 from fairbound.tasks.sample import Sample

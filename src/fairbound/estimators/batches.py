@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairbound.core.evidence import Evidence, Outputs, Seed
 from fairbound.core.split import one_row_each
-from fairbound.core.tree import Constraint
+from fairbound.core.types import Constraint
 from fairbound.data.coding import code_values
 from fairbound.data.dataset import Dataset
 from fairbound.errors import Code, InputError

@@ -4,10 +4,9 @@ from typing import Any
 
 from sklearn.pipeline import Pipeline
 
-from fairbound.checks import as_tuple
-from fairbound.estimators.classifier import SeldonianClassifier
+from fairbound.errors import as_tuple
 from fairbound.estimators.policy import SeldonianPolicy
-from fairbound.estimators.regressor import SeldonianRegressor
+from fairbound.estimators.supervised import SeldonianClassifier, SeldonianRegressor
 from fairbound.models.named import ready_model
 from fairbound.tasks.spec import Spec
 

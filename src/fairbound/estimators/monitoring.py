@@ -13,19 +13,17 @@ import msgspec
 import numpy as np
 import pandas as pd
 
-from fairbound.checks import check_share
 from fairbound.core.arithmetic import evaluate
 from fairbound.core.evidence import Evidence, Seed, digest
 from fairbound.core.monitoring import Batch, Capital
-from fairbound.core.tree import Node, Operation, variables
-from fairbound.core.types import Limits
+from fairbound.core.types import Limits, Node, Operation, variables
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import to_pandas
 from fairbound.data.tables.writing import atomic_path
-from fairbound.errors import Code, ConstraintError
+from fairbound.errors import Code, ConstraintError, check_share
 from fairbound.estimators.batches import AMPLE, Seen, evidence_of, one_beside_blanks
 from fairbound.language.measures import Measure
-from fairbound.records.status import MonitorStatus, Watch
+from fairbound.records.results import MonitorStatus, Watch
 from fairbound.tasks.spec import Spec
 from fairbound.words import finite
 

@@ -1,6 +1,7 @@
-"""Read a later file, or the original one again, as a fitted model needs it."""
+"""Read a later file, a batch to monitor, or the original file again, as a fitted model needs it."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +9,11 @@ import msgspec
 import pandas as pd
 
 from fairbound.data.dataset import Dataset
+from fairbound.data.tables.labels import is_condition, labels_from, numbers_from
 from fairbound.data.tables.metadata import read_metadata
 from fairbound.data.tables.reading import read_cases, read_table
 from fairbound.data.values.columns import Field
-from fairbound.data.values.dialect import Dialect
-from fairbound.data.values.text import StrPath
+from fairbound.data.values.text import Dialect, MissingColumn, StrPath
 from fairbound.errors import Code, InputError
 from fairbound.records.format1 import tables as format1
 from fairbound.tasks.recipe import Recipe
@@ -107,3 +108,49 @@ def _recipe(model: Any) -> Recipe:
     texts, numbers = [s.text for s in spec.everything], spec.target.reads_numbers
     units = model.certificate_.units and model.certificate_.units.column
     return Recipe(texts=texts, target=model.certificate_.target, numbers=numbers, units=units)
+
+
+def read_for_monitor(
+    model: Any, path: StrPath, *, target: Any = None, units: Any = None, **options: Any
+) -> dict[str, Any]:
+    """The arguments of `Monitor.update` for a file, which is read as by `read_for_predict`.
+
+    The outcomes, if it has any, and the units are by default in the columns that the fit used.
+    The model's training table is refused.
+    """
+    X, recipe = read_for_predict(model, path, **options), _recipe(model)
+    if len(X) == model.certificate_.rows and _fitted_on(model, path, **options):
+        message = f"The model was fitted on {str(path)!r}, which would flatter it. Give later rows."
+        raise Code.REPEATED_UNITS(message)
+    metadata = options.pop("metadata", None)
+    recipe = replace(recipe, target=target or recipe.target, units=units or recipe.units)
+    dialect = Dialect(**{"missing": recipe.dialect.missing, **options})
+    recipe = replace(recipe, dialect=dialect, metadata=metadata and read_metadata(metadata))
+    try:
+        table = recipe._read(path, only=())[1]
+    except MissingColumn:  # Without outcomes, that is. Any other column is missed again.
+        table = replace(recipe, target=target)._read(path, only=())[1]
+    y: Any = table.get(recipe.target)
+    if y is None or y.isna().all():
+        y = None
+    elif recipe.numbers or is_condition(recipe.positive):
+        y = numbers_from(y) if recipe.numbers else labels_from(y, recipe.positive)[0]
+    else:
+        labels = {str(label).casefold(): label for label in model.classes_}
+        y = y.map(lambda label: labels.get(str(label).casefold(), label))
+    if getattr(model, "randomized", False):
+        found = {"y_true": y, "y_pred": pd.DataFrame(model.predict_proba(X), None, model.classes_)}
+    else:
+        found = {"y_true": y, "y_pred": model.predict(X)}
+    groups = {name: table.get(name, [0] * len(X)) for name in recipe.sensitive}
+    return found | {"sensitive_features": groups, "units": table.get(recipe.units)}
+
+
+def _fitted_on(model: Any, path: StrPath, **options: Any) -> bool:
+    recipe, saved = _recipe(model), model.certificate_
+    with suppress(InputError):
+        data = recipe.read(path) if recipe.split_by else read_for_verify(model, path, **options)
+        checked = saved.format == 1 and hasattr(model, "recipe_") and not recipe.split_by
+        labels = model._spec().target.with_labels(data.y)[1]
+        return checked or bool(data.identity(labels) == saved.fingerprint)
+    return False

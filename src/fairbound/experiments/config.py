@@ -12,10 +12,9 @@ import msgspec
 import pandas as pd
 
 from fairbound import Code, InputError, Recipe, Spec
-from fairbound.checks import as_tuple, check_choice, check_keys
+from fairbound.errors import as_tuple, check_choice, check_keys
 from fairbound.experiments.learners import make_learners
-from fairbound.experiments.plotting import PlotOptions, plot_experiment
-from fairbound.experiments.results import TRIALS, read_trials
+from fairbound.experiments.plotting import TRIALS, PlotOptions, plot_experiment, read_trials
 from fairbound.experiments.running import LOG, run_experiment
 from fairbound.experiments.schedule import JOURNAL
 from fairbound.tables import Dialect, atomic_path, check_output

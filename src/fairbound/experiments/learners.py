@@ -16,8 +16,8 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from fairbound import MODELS, Code, InputError, Spec, make_estimator, named_model, seeded
-from fairbound.checks import check_choice, check_keys
-from fairbound.experiments.results import BASELINE
+from fairbound.errors import check_choice, check_keys
+from fairbound.experiments.plotting import BASELINE
 from fairbound.experiments.study import Study
 from fairbound.words import versions
 

@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from fairbound import Code, Dataset, InputError, Spec, make_estimator
-from fairbound.checks import as_tuple, bad_setting, check_keys, check_whole
+from fairbound.errors import as_tuple, bad_setting, check_keys, check_whole
 from fairbound.experiments.learners import make_learners
-from fairbound.experiments.results import TRIALS
+from fairbound.experiments.plotting import TRIALS
 from fairbound.experiments.schedule import Journal, complete
 from fairbound.experiments.study import Study, rows_of, starts
 from fairbound.tables import write_predictions

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeAlias
 
-from fairbound.core.tree import Rate
+from fairbound.core.types import Rate
 from fairbound.language.groups import LISTS
 from fairbound.language.measures import MEASURES
 from fairbound.language.parser import Call, Reference, Spread, Syntax

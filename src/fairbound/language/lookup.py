@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fairbound.core.tree import Group
+from fairbound.core.types import Group
 from fairbound.language.groups import LISTS, Column, Condition, Profiles, as_number, matches
 from fairbound.language.parser import Clause, Place
 from fairbound.words import choices, listing

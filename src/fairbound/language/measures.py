@@ -6,8 +6,7 @@ from typing import Any, Final
 
 from numpy.typing import ArrayLike
 
-from fairbound.core.tree import Loss, Rate, Return
-from fairbound.core.types import Array, Limits
+from fairbound.core.types import Array, Limits, Loss, Rate, Return
 from fairbound.errors import Code
 from fairbound.language.parser import NAMED_FORMS
 

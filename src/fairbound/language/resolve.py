@@ -9,8 +9,17 @@ from typing import Any, ClassVar
 
 from fairbound.core import tree
 from fairbound.core.arithmetic import evaluate
-from fairbound.core.tree import Constraint, Group, Loss, Node, Operation, Rate, Return, Variable
-from fairbound.core.types import Limits
+from fairbound.core.types import (
+    Constraint,
+    Group,
+    Limits,
+    Loss,
+    Node,
+    Operation,
+    Rate,
+    Return,
+    Variable,
+)
 from fairbound.errors import ConstraintError
 from fairbound.language.describe import describe
 from fairbound.language.groups import Profiles

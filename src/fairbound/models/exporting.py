@@ -7,11 +7,17 @@ import numpy as np
 
 from fairbound.data.values.schema import Schema
 from fairbound.language.groups import as_number
-from fairbound.models.points import CutoffRule
-from fairbound.models.portable.graph import Value
 from fairbound.models.portable.model import squashed
-from fairbound.models.portable.programs import CELLS, MISSING, UNSEEN, Slot, Table
-from fairbound.models.rules import ChanceRule, CostRule, LeafRule, LeafValues, LinearRule, Shrunk
+from fairbound.models.portable.programs import CELLS, MISSING, UNSEEN, Slot, Table, Value
+from fairbound.models.rules import (
+    ChanceRule,
+    CostRule,
+    CutoffRule,
+    LeafRule,
+    LeafValues,
+    LinearRule,
+    Shrunk,
+)
 from fairbound.models.tuned import Leaves, TunedRule
 
 _ABOUT = {"date": "Days since 1970.", "%": "A share: 12% is 0.12."}

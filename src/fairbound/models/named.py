@@ -9,8 +9,7 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fairbound.checks import check_keys
-from fairbound.errors import Code
+from fairbound.errors import Code, check_keys
 from fairbound.models import scorecard
 from fairbound.models.encoding import TableEncoder
 from fairbound.words import choices

@@ -12,9 +12,8 @@ import numpy as np
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule
 from fairbound.errors import Code
-from fairbound.models.portable.graph import Value
 from fairbound.models.portable.model import Portable, squashed
-from fairbound.models.portable.programs import Compiled, Table
+from fairbound.models.portable.programs import Compiled, Table, Value
 from fairbound.models.wrapping import transform
 
 _MOST_CALIBRATED = 4000

@@ -19,7 +19,7 @@ from fairbound.records.ledger import enter
 from fairbound.records.results import ConstraintResult, GroupCount
 from fairbound.records.tallies import GroupTally, rates
 from fairbound.search.performance import Performance
-from fairbound.tasks.problem import Units
+from fairbound.tasks.sample import Units
 from fairbound.words import counted, number, printable
 
 FORMAT = 2

@@ -11,8 +11,7 @@ from fairbound.core.evidence import Evidence, Rows
 from fairbound.core.plan import Plan
 from fairbound.core.safety import SafetyTest
 from fairbound.core.split import Split
-from fairbound.core.tree import Group, Variable
-from fairbound.core.types import Array
+from fairbound.core.types import Array, Group, Variable
 from fairbound.core.walk import HeldOut, Rule, walk
 from fairbound.data.withholding import Columns
 from fairbound.records.certificate import Certificate
@@ -21,7 +20,7 @@ from fairbound.records.tallies import GroupTally, partitions, tally
 from fairbound.search.diagnosis import Diagnosis, diagnose, is_broken, variance
 from fairbound.search.interface import Proposal
 from fairbound.search.performance import flags, measure_performance, share_changed, useless
-from fairbound.tasks.problem import Problem
+from fairbound.tasks.sample import Problem
 from fairbound.tasks.spec import STRATEGIES
 from fairbound.words import finite, versions
 

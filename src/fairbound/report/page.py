@@ -11,7 +11,7 @@ import jinja2
 import pandas as pd
 
 from fairbound import Certificate, Code, Forecast, MonitorStatus
-from fairbound.checks import bad_setting
+from fairbound.errors import bad_setting
 from fairbound.report import figures
 from fairbound.tables import atomic_path
 from fairbound.words import number, printable

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fairbound import Code, NoSolutionFound, Tree, TreeBranch
-from fairbound.checks import bad_setting, check_whole
+from fairbound.errors import bad_setting, check_whole
 from fairbound.words import printable
 
 if TYPE_CHECKING:

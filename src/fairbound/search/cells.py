@@ -8,8 +8,7 @@ class. They add up over rows, leaves and cells.
 import numpy as np
 import pandas as pd
 
-from fairbound.core.tree import Rate
-from fairbound.core.types import Array
+from fairbound.core.types import Array, Rate
 from fairbound.search.margins import MarginPredictor, Moments
 from fairbound.tasks.sample import Sample
 

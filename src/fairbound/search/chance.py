@@ -16,7 +16,7 @@ from fairbound.core.safety import SafetyTest
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule
 from fairbound.search.margins import MarginPredictor, Moments
-from fairbound.tasks.problem import Problem
+from fairbound.tasks.sample import Problem
 
 LIKELY = 0.9  # The chance from which a pass is called likely.
 _DRAWS, _RETESTS = 2000, 40

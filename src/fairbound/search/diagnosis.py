@@ -13,11 +13,11 @@ from scipy.special import betaln, stdtr
 from fairbound.core.evidence import Evidence
 from fairbound.core.plan import Atom, Plan, make_plan
 from fairbound.core.safety import SafetyTest
-from fairbound.core.tree import Rate, RowSet, Variable, variables
+from fairbound.core.types import Rate, RowSet, Variable, variables
 from fairbound.language.lookup import BANDING
 from fairbound.search.chance import Need, find_need
 from fairbound.search.margins import MarginPredictor, Moments, observed_moments
-from fairbound.tasks.problem import Problem
+from fairbound.tasks.sample import Problem
 from fairbound.words import counted
 
 _DOUBT = 0.05  # How often decisions that keep the limit may be said to look unfair.

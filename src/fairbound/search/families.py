@@ -4,12 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairbound.checks import bad_setting
 from fairbound.core.walk import Reader, Rule
-from fairbound.models.directions import declares_directions
-from fairbound.models.points import PointsReader
+from fairbound.errors import bad_setting
+from fairbound.models.guards import declares_directions
 from fairbound.models.readers import ScoreReader
-from fairbound.models.rules import ChanceRule, LinearRule
+from fairbound.models.rules import ChanceRule, LinearRule, PointsReader
 from fairbound.models.wrapping import is_tree, seeded
 from fairbound.search.fitting import fit
 from fairbound.search.interface import Candidate, Family, Goal, Proposal

@@ -14,7 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from fairbound.core.types import Array
 from fairbound.data.frames import take
-from fairbound.models.points import as_odds
+from fairbound.models.rules import as_odds
 from fairbound.models.scorecard import Additive, Boosted, Guide
 from fairbound.models.wrapping import is_linear, unwrap
 from fairbound.tasks.sample import Sample

@@ -8,7 +8,7 @@ from fairbound.core.plan import Plan
 from fairbound.core.types import Array
 from fairbound.core.walk import Back, Reader, Rule
 from fairbound.search.margins import MarginPredictor, Moments, Prediction
-from fairbound.tasks.problem import Problem
+from fairbound.tasks.sample import Problem
 from fairbound.tasks.spec import STRATEGIES, Strategy
 
 

@@ -11,13 +11,12 @@ import numpy as np
 from scipy.special import log_ndtr, ndtri_exp
 
 from fairbound.core.arithmetic import enclose, evaluate
-from fairbound.core.bounds.inequality import Inequality
+from fairbound.core.bounds import Inequality
 from fairbound.core.evidence import Evidence, above_cutoff, best_cutoff, term_limits
 from fairbound.core.lowering import Formula, Junction, Term, leaves
 from fairbound.core.plan import Check, Curve, Plan
-from fairbound.core.tree import TAIL, Domain, Node, Return, Variable, variables
-from fairbound.core.types import Array
-from fairbound.tasks.problem import Shares
+from fairbound.core.types import TAIL, Array, Domain, Node, Return, Variable, variables
+from fairbound.tasks.sample import Shares
 
 _FAR = 1e6  # Stands in for an infinite or undefined value, so that rules can still be ranked.
 _Part = tuple[list[tuple[int, float]], float]  # Terms with their weights, and a delta.

@@ -11,8 +11,7 @@ from scipy.optimize import linprog
 from scipy.special import betaincinv
 
 from fairbound.core.plan import Atom, Plan
-from fairbound.core.tree import RowSet
-from fairbound.core.types import Array
+from fairbound.core.types import Array, RowSet
 from fairbound.language.lookup import BANDING
 from fairbound.search.chance import find_need, round_up
 from fairbound.search.diagnosis import Diagnosis, set_words

@@ -15,16 +15,15 @@ from scipy.optimize import Bounds, minimize
 from fairbound.core.evidence import Evidence, Outputs, best_cutoff
 from fairbound.core.types import Array
 from fairbound.core.walk import Reader, Rule
-from fairbound.models.directions import declares_directions
-from fairbound.models.points import PointsReader
+from fairbound.models.guards import declares_directions
 from fairbound.models.readers import LeafReader, model_predictions
-from fairbound.models.rules import LeafValues, LinearRule
+from fairbound.models.rules import LeafValues, LinearRule, PointsReader
 from fairbound.models.wrapping import is_tree, transform
 from fairbound.search.adjusting import adjuster_for, guide_for
 from fairbound.search.fitting import fit_and_score
 from fairbound.search.interface import Candidate, Goal, Proposal
+from fairbound.search.leaves import Nodes
 from fairbound.search.margins import Moments, Prediction, observed_moments, term_values
-from fairbound.search.shrinkage import Nodes
 from fairbound.search.walks import easy_checks, levels, plan_walks
 from fairbound.tasks.sample import Sample
 

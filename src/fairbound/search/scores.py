@@ -8,18 +8,15 @@ import numpy as np
 
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule
-from fairbound.models.points import CutoffRule, PointsReader, plain_scores, trim
 from fairbound.models.readers import calibrate
-from fairbound.models.rules import CostRule, untied
+from fairbound.models.rules import CostRule, CutoffRule, PointsReader, plain_scores, trim, untied
 from fairbound.models.wrapping import transform
 from fairbound.search.adjusting import adjuster_for, guide_for
 from fairbound.search.cells import Cells
 from fairbound.search.fitting import fit_and_score
 from fairbound.search.interface import Goal, Proposal
-from fairbound.search.pools import Pool, choose, join
-from fairbound.search.programme import follow_path
-from fairbound.search.stretching import stretch
-from fairbound.search.sweeps import Ranking, Sweeper
+from fairbound.search.pools import Pool, choose, follow_path, join
+from fairbound.search.sweeps import Ranking, Sweeper, stretch
 from fairbound.tasks.sample import Sample
 
 _LEVELS = (-2.0, 0.0, 0.0, 2.0, 5.0)

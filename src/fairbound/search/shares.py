@@ -4,8 +4,7 @@ from dataclasses import replace
 
 from fairbound.core.split import Split
 from fairbound.tasks.intake import by_unit
-from fairbound.tasks.problem import Shares
-from fairbound.tasks.sample import Sample
+from fairbound.tasks.sample import Sample, Shares
 
 _AMPLE = 1500  # Tested rows of the smallest set, past which its margin costs less than its rows do.
 _FEWEST = 150  # Of any set. Below this, every row counts.

@@ -1,3 +1,3 @@
 """An address that the manual of 0.1.0 gives."""
 
-from fairbound.models.ensembles import LeafModel as LeafModel
+from fairbound.models.tuned import LeafModel as LeafModel

@@ -10,8 +10,7 @@ import pandas as pd
 
 from fairbound.core.arithmetic import evaluate
 from fairbound.core.evidence import as_chances, draw_classes
-from fairbound.core.tree import Rate, Variable
-from fairbound.core.types import Array
+from fairbound.core.types import Array, Rate, Variable
 from fairbound.data.coding import code_values, combine, recode
 from fairbound.data.frames import as_column, row_count, to_pandas
 from fairbound.data.values.columns import MISSING

@@ -10,19 +10,17 @@ import pandas as pd
 from msgspec import structs
 from scipy import sparse
 
-from fairbound.checks import as_tuple
 from fairbound.core.auditing import has_little_entropy
 from fairbound.core.evidence import Seed
 from fairbound.core.split import Split
 from fairbound.core.types import Array
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import factorize, plain, take
-from fairbound.data.giveaways import gives_away, is_identifier
 from fairbound.data.repeats import check_repeats, row_kinds
 from fairbound.data.values.columns import Field
 from fairbound.data.values.schema import Schema, describe
-from fairbound.data.withholding import Columns, choose_columns
-from fairbound.errors import Code
+from fairbound.data.withholding import Columns, choose_columns, gives_away, is_identifier
+from fairbound.errors import Code, as_tuple
 from fairbound.tasks.sample import Sample, make_sample
 from fairbound.tasks.spec import Spec
 from fairbound.words import choices, listing

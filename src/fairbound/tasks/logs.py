@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from fairbound.checks import as_tuple
 from fairbound.core.bounds.registry import INEQUALITIES
 from fairbound.core.returns import overweight
 from fairbound.core.types import Array
 from fairbound.data.coding import as_numbers, code_values
 from fairbound.data.dataset import Dataset
 from fairbound.data.frames import as_column, as_features, check_aligned, factorize, to_pandas
-from fairbound.errors import Code
+from fairbound.errors import Code, as_tuple
 from fairbound.tasks.classification import code_classes
 from fairbound.tasks.policy import ALONE, BAND
 from fairbound.tasks.spec import Spec

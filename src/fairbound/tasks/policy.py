@@ -7,14 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from fairbound.checks import bad_setting, check_whole
 from fairbound.core.returns import Log, worth
-from fairbound.core.tree import Rate, Return
-from fairbound.core.types import Array
-from fairbound.errors import Code
+from fairbound.core.types import Array, Rate, Return
+from fairbound.errors import Code, bad_setting, check_whole
 from fairbound.language.groups import as_number
 from fairbound.tasks.classification import Classification, code_classes
-from fairbound.tasks.regression import check_range
+from fairbound.tasks.task import check_range
 
 ALONE = -1  # The step of a row that is in no episode.
 BAND = "A policy picks among a few actions, so band them."

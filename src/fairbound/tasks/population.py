@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fairbound.checks import as_tuple
 from fairbound.core.arithmetic import enclose
 from fairbound.core.evidence import Evidence, Outputs
-from fairbound.core.tree import Constraint
+from fairbound.core.types import Constraint
 from fairbound.data.dataset import Dataset
 from fairbound.data.withholding import Columns, choose_columns
+from fairbound.errors import as_tuple
 from fairbound.tasks.sample import make_sample
 from fairbound.tasks.spec import Spec
 

@@ -8,18 +8,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fairbound.checks import as_tuple, bad_setting, check_choice, check_share, check_whole
-from fairbound.core.bounds.inequality import Inequality
+from fairbound.core.bounds import Inequality
 from fairbound.core.bounds.registry import INEQUALITIES
-from fairbound.core.tree import Loss, Rate
-from fairbound.core.types import Limits
-from fairbound.errors import Code
+from fairbound.core.types import Limits, Loss, Rate
+from fairbound.errors import Code, as_tuple, bad_setting, check_choice, check_share, check_whole
 from fairbound.language.measures import MEASURES, Measure, check_measures
 from fairbound.language.parser import Reference, Statement, parse
 from fairbound.tasks.classification import Classification
 from fairbound.tasks.policy import Policy
-from fairbound.tasks.regression import Regression, check_range
-from fairbound.tasks.task import Task
+from fairbound.tasks.task import Regression, Task, check_range
 from fairbound.words import listing
 
 MAX_CONSTRAINTS = 1000

@@ -1,4 +1,4 @@
-"""What labels, outputs and measures mean. Nothing else asks which kind of task this is."""
+"""What labels, outputs and measures mean, with numbers as the plain case. Nothing else asks."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from fairbound.core.returns import Log
-from fairbound.core.types import Array
+from fairbound.core.types import Array, Limits, Loss
 from fairbound.data.coding import as_numbers
 from fairbound.data.frames import as_column
-from fairbound.errors import Code
-from fairbound.language.groups import Profiles
+from fairbound.errors import Code, bad_setting
+from fairbound.language.groups import Profiles, as_number
 from fairbound.language.parser import Statement
 from fairbound.language.resolve import Target
 
 # An audit's task, its labels and its outputs, and what its certificate should note.
 Observed: TypeAlias = tuple["Task", Array, Array, tuple[str, ...]]
 Series: TypeAlias = "pd.Series[Any]"
+MAX_END = 1e50  # The variance of a squared error must not overflow.
 
 
 @dataclass(frozen=True)
@@ -133,3 +134,22 @@ class Task(Target):
 
 def column_name(column: "Series | None") -> str | None:
     return column.name if column is not None and isinstance(column.name, str) else None
+
+
+@dataclass(frozen=True)
+class Regression(Task):
+    """Codes and outputs are the numbers themselves."""
+
+    kind, estimator_type, measure_type = "regression", "regressor", Loss
+    objective, performance, fallback = "Mean_Squared_Error", "mean squared error", "the mean"
+    other_measures = "demographic_parity(sex)"
+    excludes, reads_numbers, spread = ("randomized",), True, 0.1
+
+
+def check_range(y_range: Any, name: str = "y_range") -> Limits:
+    if y_range is None:
+        return -math.inf, math.inf
+    ends = [as_number(end) for end in np.ravel(y_range)]
+    if len(ends) != 2 or not -MAX_END <= ends[0] < ends[1] <= MAX_END:
+        raise bad_setting(name, f"two numbers, low and high, within {MAX_END:g} of 0", y_range)
+    return ends[0], ends[1]

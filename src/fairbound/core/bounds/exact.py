@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import betainccinv, betaincinv, ndtri
 
-from fairbound.core.bounds.inequality import SLACK
+from fairbound.core.bounds import SLACK
 from fairbound.core.types import Array
 
 MOST_ROWS = 10_000  # In the smaller of two sets. From here Gaffke's bound is as tight, and quicker.

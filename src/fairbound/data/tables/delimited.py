@@ -13,9 +13,8 @@ import numpy as np
 
 from fairbound.core.types import Array
 from fairbound.data.tables.sources import Source
-from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import Notation, fitting_marks
-from fairbound.data.values.text import FORMAT_1, Names, fold, tidy
+from fairbound.data.values.text import FORMAT_1, Dialect, Names, fold, tidy
 from fairbound.words import listing
 
 HEAD_LINES = 200  # The header is looked for among this many lines.

@@ -21,8 +21,15 @@ import pandas as pd
 from fairbound.data.tables.delimited import HEAD_LINES, TextSource
 from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.sources import Source
-from fairbound.data.values.dialect import Dialect
-from fairbound.data.values.text import FORMAT_1, MissingColumn, Names, StrPath, finder, fold
+from fairbound.data.values.text import (
+    FORMAT_1,
+    Dialect,
+    MissingColumn,
+    Names,
+    StrPath,
+    finder,
+    fold,
+)
 from fairbound.errors import Code
 from fairbound.words import listing
 

@@ -12,9 +12,16 @@ from fairbound.data.tables.metadata import Metadata
 from fairbound.data.tables.opening import open_table
 from fairbound.data.tables.sources import Source
 from fairbound.data.values.columns import Field, as_serials, each_column
-from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.numbers import BadValue
-from fairbound.data.values.text import FORMAT_1, MissingColumn, Names, StrPath, finder
+from fairbound.data.values.text import (
+    FORMAT_1,
+    PLAIN,
+    Dialect,
+    MissingColumn,
+    Names,
+    StrPath,
+    finder,
+)
 from fairbound.words import listing
 
 

@@ -12,9 +12,8 @@ from fairbound.core.types import Array
 from fairbound.data.frames import Series
 from fairbound.data.values import columns
 from fairbound.data.values.columns import MISSING, Field, TextColumn, unmarked
-from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import BadValue, Notation
-from fairbound.data.values.text import FORMAT_1, tidy
+from fairbound.data.values.text import FORMAT_1, Dialect, tidy
 
 # One number like 0.5 or 2.25 shows that the point does not mark thousands.
 _DECIMAL_POINT = re.compile(r"\.(\d\d?|\d{4,})\s*$", re.MULTILINE)

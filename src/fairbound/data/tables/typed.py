@@ -15,9 +15,8 @@ import pandas as pd
 from fairbound.core.types import Array
 from fairbound.data.frames import Series
 from fairbound.data.tables.sources import Source
-from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import Notation
-from fairbound.data.values.text import FORMAT_1, tidy
+from fairbound.data.values.text import FORMAT_1, Dialect, tidy
 
 _NUMBER_TYPE = re.compile(r"U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)|FLOAT|DOUBLE|DECIMAL.*\)")
 _FEW_ROWS = 3000  # Up to here, a query for each column would cost more than its cells do.

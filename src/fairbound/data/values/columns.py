@@ -13,9 +13,8 @@ from msgspec.structs import replace
 from fairbound.core.types import Array
 from fairbound.data.frames import Series, factorize
 from fairbound.data.values import numbers as parsing
-from fairbound.data.values.dialect import Dialect
 from fairbound.data.values.numbers import BadValue, Notation, fitting_marks, is_date, to_dates
-from fairbound.data.values.text import FORMAT_1, FORMULA, fold, tidy
+from fairbound.data.values.text import FORMAT_1, FORMULA, Dialect, fold, tidy
 from fairbound.errors import Code
 
 MISSING = frozenset({"", "?", "na", "n/a", "n.a.", "<na>", "nan", "nat", "null", "\\n"})

@@ -16,8 +16,8 @@ from fairbound.core.types import Array
 from fairbound.data.frames import Series, factorize, plain
 from fairbound.data.values import columns
 from fairbound.data.values.columns import FEWEST_ROWS, Field, TextColumn, read_as, spelling
-from fairbound.data.values.dialect import PLAIN, Dialect
 from fairbound.data.values.numbers import BadValue, Notation, find_unit, is_date
+from fairbound.data.values.text import PLAIN, Dialect
 from fairbound.errors import Code
 from fairbound.language.groups import as_number
 from fairbound.words import listing

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fairbound.core.types import Array
-from fairbound.models.portable.graph import Value
+from fairbound.models.portable.programs import Value
 
 _DEEPEST, _WIDEST, _MOST_VALUES = 500, 1000, 20_000_000
 _AT_MOST, _AMONG = 0, 6  # Modes of ONNX's TreeEnsemble.

@@ -23,9 +23,8 @@ from fairbound.errors import Code
 from fairbound.models.wrapping import is_a
 from fairbound.records.files import trust
 from fairbound.records.files.archive import Refused
-from fairbound.records.files.indices import check_indices
-from fairbound.records.files.privacy import state_without_rows
 from fairbound.records.files.registry import CLASSES, FUNCTIONS, LIGHT
+from fairbound.records.files.trust import check_indices, state_without_rows
 
 TAG, MODEL, OBJECTS = "fairbound:", "model.json", "objects.skops"
 _WITH_STATE = ("sklearn", "lightgbm", "xgboost")

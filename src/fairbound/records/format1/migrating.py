@@ -20,8 +20,8 @@ from fairbound.models.wrapping import unwrap
 from fairbound.records.certificate import Certificate
 from fairbound.records.files import trust
 from fairbound.records.files.archive import Refused
-from fairbound.records.files.indices import check_indices
 from fairbound.records.files.packing import TAG, Unpacker
+from fairbound.records.files.trust import check_indices
 
 _MODEL, _SCHEMA = "model.skops", "schema.json"
 # By the start of a module's name: the class by which the converter knows those that it holds.

@@ -9,11 +9,10 @@ import pandas as pd
 from scipy import sparse
 
 from fairbound.core.types import Array
-from fairbound.models.points import plain_scores
-from fairbound.models.portable.features import Encoder
-from fairbound.models.portable.model import Portable
+from fairbound.models.portable.model import Encoder, Portable
 from fairbound.models.portable.programs import Table
 from fairbound.models.readers import FLOOR, Calibration, ModelReader, finite, model_scores
+from fairbound.models.rules import plain_scores
 from fairbound.models.tracing import Feature
 from fairbound.models.wrapping import stock_name, transform
 

@@ -13,8 +13,8 @@ import pandas as pd
 
 from fairbound.core.evidence import Seed
 from fairbound.core.types import Array
+from fairbound.data.coding import fingerprint
 from fairbound.data.dataset import Dataset
-from fairbound.data.fingerprint import fingerprint
 from fairbound.data.tables.labels import numbers_from
 from fairbound.data.tables.reading import read_table
 from fairbound.data.values.columns import as_serials

@@ -19,7 +19,7 @@ from fairbound.core.plan import Plan
 from fairbound.core.types import Array
 from fairbound.errors import Code
 from fairbound.language.lookup import BANDING
-from fairbound.models.points import trim
+from fairbound.models.rules import trim
 from fairbound.search.chance import LIKELY, resampled_chance, round_up
 from fairbound.search.diagnosis import set_words
 from fairbound.search.forecast.rehearsal import Rehearsal, can_rehearse
@@ -28,8 +28,7 @@ from fairbound.search.interface import Family, Goal, Proposal
 from fairbound.search.margins import Moments
 from fairbound.search.performance import CLEARLY
 from fairbound.search.walks import pick, predict_blocks
-from fairbound.tasks.problem import Problem
-from fairbound.tasks.sample import Sample
+from fairbound.tasks.sample import Problem, Sample
 from fairbound.words import counted, finite
 
 _MOST_CURVES = 9

@@ -6,8 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fairbound.core.plan import Curve
-from fairbound.core.tree import variables
-from fairbound.core.types import Array
+from fairbound.core.types import Array, variables
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Goal
 from fairbound.search.kkt.settings import KKT

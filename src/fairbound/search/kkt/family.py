@@ -6,20 +6,17 @@ import numpy as np
 from sklearn.base import is_regressor
 from sklearn.linear_model import LogisticRegression
 
-from fairbound.checks import check_choice
 from fairbound.core.walk import Reader
-from fairbound.errors import Code
-from fairbound.models.directions import declares_directions
-from fairbound.models.ensembles import as_leaf_model
+from fairbound.errors import Code, check_choice
+from fairbound.models.guards import declares_directions
 from fairbound.models.readers import LeafReader, class_positions
 from fairbound.models.rules import untied
-from fairbound.models.tuned import EnsembleReader, FeatureReader
+from fairbound.models.tuned import EnsembleReader, FeatureReader, as_leaf_model
 from fairbound.models.wrapping import is_tree, unwrap
 from fairbound.search.cells import Cells
 from fairbound.search.interface import Candidate, Goal, Proposal
 from fairbound.search.kkt.descent import Lagrangian, Tally, descend
-from fairbound.search.kkt.history import History
-from fairbound.search.kkt.settings import KKT
+from fairbound.search.kkt.settings import KKT, History
 from fairbound.search.kkt.surfaces import LeafSurface, TreeSurface, WeightSurface
 from fairbound.search.walks import Walks, plan_walks
 from fairbound.tasks.sample import Sample

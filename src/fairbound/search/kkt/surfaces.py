@@ -14,9 +14,8 @@ from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 from fairbound.core.types import Array
 from fairbound.core.walk import Rule
 from fairbound.errors import Code
-from fairbound.models.ensembles import LeafModel
 from fairbound.models.rules import LeafRule
-from fairbound.models.tuned import Leaves, TunedRule, Weights, every_class, squash
+from fairbound.models.tuned import LeafModel, Leaves, TunedRule, Weights, every_class, squash
 
 _PURITY = 0.1  # Shared among the classes, so that the default steps can turn a pure leaf round.
 _ABSENT = -30.0  # The log odds of a class that the estimator never saw.
