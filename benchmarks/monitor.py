@@ -19,7 +19,7 @@ from fairbound import Spec
 from fairbound.core import monitoring
 from fairbound.core.evidence import Evidence, Outputs, term_limits
 from fairbound.core.lowering import Junction
-from fairbound.estimators.observing import observe
+from fairbound.estimators.auditing import observe
 
 DELTA, RUNS, BATCHES = 0.05, 2000, 120
 PARITY = "demographic_parity(g) <= 0.1"

@@ -13,7 +13,7 @@ from fairbound.core.evidence import Evidence, Outputs, Rows
 from fairbound.core.lowering import leaves
 from fairbound.core.monitoring import Batch, Capital
 from fairbound.core.plan import make_plan
-from fairbound.estimators.observing import observe
+from fairbound.estimators.auditing import observe
 
 QUICK = {"runs": 200, "batches": 40}
 

@@ -10,7 +10,7 @@ from fairbound import Dataset, SeldonianClassifier, SeldonianRegressor, audit, v
 from fairbound.cli import main
 from fairbound.core.lowering import leaves
 from fairbound.core.plan import one_side
-from fairbound.search.shares import thin
+from fairbound.search.precheck import thin
 
 OVERLAPPING = ["gap(TPR, g) <= 0.15", "gap(PR, g) <= 0.2", "gap(PPV, g) <= 0.4"]
 

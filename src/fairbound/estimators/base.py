@@ -37,8 +37,7 @@ from fairbound.search.forecast.making import make_forecast
 from fairbound.search.forecast.results import Forecast
 from fairbound.search.interface import Family, Goal
 from fairbound.search.performance import CONSTANT, NO_BETTER
-from fairbound.search.precheck import precheck
-from fairbound.search.shares import choose_shares, thin, with_shares
+from fairbound.search.precheck import choose_shares, precheck, thin, with_shares
 from fairbound.tasks.intake import make_split, warn_of_copies
 from fairbound.tasks.sample import Sample
 from fairbound.tasks.spec import Spec

@@ -14,7 +14,7 @@ from fairbound.core.types import Constraint
 from fairbound.data.coding import code_values
 from fairbound.data.dataset import Dataset
 from fairbound.errors import Code, InputError
-from fairbound.estimators.observing import observe
+from fairbound.estimators.auditing import observe
 from fairbound.language.groups import as_number, matches
 from fairbound.language.resolve import Resolver
 from fairbound.tasks.spec import Spec

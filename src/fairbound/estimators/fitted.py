@@ -23,9 +23,8 @@ from fairbound.models.reasons import contributions
 from fairbound.models.rules import CutoffRule, LinearRule, PointsReader, Shrunk
 from fairbound.records.certificate import Certificate
 from fairbound.records.format1.tables import features
-from fairbound.tasks.classification import own_generator
+from fairbound.tasks.classification import find_label, own_generator
 from fairbound.tasks.logs import as_states
-from fairbound.tasks.scores import find_label
 
 _BLOCK = 50_000  # Rows predicted at once, so that memory stays flat.
 _FEW = 10  # Rows that are quicker to read cell by cell. A schema judges no scale from so few.

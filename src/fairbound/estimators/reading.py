@@ -10,7 +10,7 @@ import pandas as pd
 
 from fairbound.data.dataset import Dataset
 from fairbound.data.tables.labels import is_condition, labels_from, numbers_from
-from fairbound.data.tables.metadata import read_metadata
+from fairbound.data.tables.opening import read_metadata
 from fairbound.data.tables.reading import read_cases, read_table
 from fairbound.data.values.columns import Field
 from fairbound.data.values.text import Dialect, MissingColumn, StrPath

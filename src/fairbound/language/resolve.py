@@ -7,19 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-from fairbound.core import tree
+from fairbound.core import types
 from fairbound.core.arithmetic import evaluate
-from fairbound.core.types import (
-    Constraint,
-    Group,
-    Limits,
-    Loss,
-    Node,
-    Operation,
-    Rate,
-    Return,
-    Variable,
-)
+from fairbound.core.types import Group, Loss, Node, Operation, Rate, Return, Variable
 from fairbound.errors import ConstraintError
 from fairbound.language.describe import describe
 from fairbound.language.groups import Profiles
@@ -39,14 +29,16 @@ def class_words(target: str | None, label: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Target(tree.Domain):
+class Target(types.Domain):
     """What is predicted, as far as the names in a constraint depend on it."""
 
     name: str | None = None
     positive: int | None = None
     measures: Mapping[str, Measure] = field(default_factory=dict)
     unlabelled: int = 0  # Rows that have no label.
-    returns: Mapping[str, Limits] = field(default_factory=dict)  # By column of a log's rewards.
+    returns: Mapping[str, types.Limits] = field(
+        default_factory=dict
+    )  # By column of a log's rewards.
 
     kind: ClassVar[str]
     measure_type: ClassVar[type[Rate | Loss | Return]]
@@ -67,7 +59,7 @@ class Resolver:
         self._made: dict[tuple[str, tuple[int, ...], Group, bool], Variable] = {}
         self._nodes = 0
 
-    def constraint(self, statement: Statement) -> Constraint:
+    def constraint(self, statement: Statement) -> types.Constraint:
         """Resolve a statement. A constant side becomes the limit."""
         self._nodes = 0
         left = self._node(statement.left, self.groups.everyone)
@@ -78,11 +70,11 @@ class Resolver:
         sign = -1 if statement.operator == ">=" else 1
         first, second = (describe(s, self._class_words) for s in (statement.left, statement.right))
         if isinstance(right, float):
-            return Constraint(statement.text, left, sign, right, first)
+            return types.Constraint(statement.text, left, sign, right, first)
         if isinstance(left, float):
-            return Constraint(statement.text, right, -sign, left, second)
+            return types.Constraint(statement.text, right, -sign, left, second)
         meaning = f"({first}) minus ({second})"
-        return Constraint(statement.text, _difference(left, right), sign, 0.0, meaning)
+        return types.Constraint(statement.text, _difference(left, right), sign, 0.0, meaning)
 
     def _node(self, syntax: Syntax, within: Group) -> Node:
         if isinstance(syntax, Reference):
@@ -194,7 +186,7 @@ class Resolver:
                 measure, text, classes = replace(measure, words=words), f"{name}_[{column}]", ()
         else:
             if measure.among:
-                scope = tree.Scope(measure.among[0], classes[0], measure.among[1])
+                scope = types.Scope(measure.among[0], classes[0], measure.among[1])
             if measure.quotient:
                 above, below = (self._variable(n, classes, group, True) for n in measure.quotient)
                 quotient = above, below
@@ -203,7 +195,7 @@ class Resolver:
             text += f"_[{', '.join(str(labels[code]) for code in classes)}]"
         if group.conditions:
             text = f"({text} | [{group}])"
-        rows = tree.RowSet(group, scope, key[-1])
+        rows = types.RowSet(group, scope, key[-1])
         self._made[key] = Variable(name, measure, classes, rows, limits, text, quotient)
         return self._made[key]
 

@@ -18,7 +18,7 @@ from fairbound.records.certifying import certify
 from fairbound.records.format1 import tables as format1
 from fairbound.search.interface import Candidate, Proposal
 from fairbound.search.performance import LITTLE_BETTER, UPSET
-from fairbound.search.shares import thin
+from fairbound.search.precheck import thin
 from fairbound.tasks.intake import make_split
 from fairbound.tasks.sample import Sample
 from fairbound.tasks.spec import Spec

@@ -1,8 +1,4 @@
-"""What a rule is worth, beside the constants that meet the constraints. None of it is certified.
-
-Where the features that predict the outcome are also the only ones that reveal the group, the most
-accurate fair rule may refuse the very best cases and accept the very worst. Nobody wants that.
-"""
+"""What a rule is worth, beside the constants that meet the constraints. None of it is certified."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -60,7 +56,8 @@ def leaf_bands(scores: Array, sizes: Array) -> Array:
 def keeps_order(chosen: Array, sizes: Array, *, tolerance: float = 0.1) -> Array:
     """Per rule, whether a class is chosen most in its top band and least in its bottom one.
 
-    `chosen` has a row for each rule: how many rows of each band get the class.
+    `chosen` has a row for each rule: how many rows of each band get the class. Where the only
+    columns that predict also reveal the group, the best fair rule may refuse the very best cases.
     """
     shares = chosen[:, sizes > 0] / sizes[sizes > 0]
     top, bottom = shares.max(axis=1) - shares[:, -1], shares[:, 0] - shares.min(axis=1)

@@ -15,14 +15,14 @@ import pandas as pd
 from fairbound.core.types import Array, Return
 from fairbound.data.dataset import CHECK, Dataset
 from fairbound.data.tables import labels
-from fairbound.data.tables.metadata import Metadata, read_metadata
+from fairbound.data.tables.opening import Metadata, read_metadata
 from fairbound.data.tables.reading import count_rows, read_cases
 from fairbound.data.values.columns import Field
 from fairbound.data.values.text import FORMAT_1, PLAIN, Dialect, MissingColumn, StrPath
 from fairbound.errors import Code, InputError, as_tuple
 from fairbound.language.measures import MEASURES
 from fairbound.language.parser import Clause, parse
-from fairbound.tasks.scores import labels_named
+from fairbound.tasks.classification import labels_named
 from fairbound.tasks.spec import Spec
 from fairbound.words import choices
 

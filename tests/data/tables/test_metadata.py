@@ -3,7 +3,7 @@ import json
 import pytest
 from refusals import refused
 
-from fairbound.data.tables.metadata import Metadata, read_metadata
+from fairbound.data.tables.opening import Metadata, read_metadata
 from fairbound.tables import read_table
 
 FIELDS = {

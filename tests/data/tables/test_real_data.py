@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from fairbound.data.tables.metadata import read_metadata
+from fairbound.data.tables.opening import read_metadata
 from fairbound.tables import labels_from, read_table
 
 

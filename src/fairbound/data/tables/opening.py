@@ -1,25 +1,27 @@
-"""Open a file by its ending. A workbook becomes text, and a statistical tool's file a frame."""
+"""Open a file by its ending, with the Toolkit's metadata if it has no header."""
 
 import codecs
 import csv
 import datetime
 import gzip
 import io
+import json
 import re
 import warnings
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 from zipfile import BadZipFile, ZipFile
 
+import msgspec
 import pandas as pd
 
 from fairbound.data.tables.delimited import HEAD_LINES, TextSource
-from fairbound.data.tables.metadata import Metadata, read_metadata
 from fairbound.data.tables.sources import Source
 from fairbound.data.values.text import (
     FORMAT_1,
@@ -33,9 +35,56 @@ from fairbound.data.values.text import (
 from fairbound.errors import Code
 from fairbound.words import listing
 
+_LOGGED = re.compile("episode_index|R|pi_b|R_alt_.*")
+_Names = tuple[Annotated[str, msgspec.Meta(min_length=1)], ...]
+_Classification = Literal["classification", "binary_classification", "multiclass_classification"]
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 # A cell with a formula and no stored value. One that gave empty text has the type "str".
 _UNCOMPUTED = re.compile(rb'<c r="(\w+)"(?![^>]*t="str")[^>]*><f[^>]*(?:/>|>[^<]*</f>)(?!<v>[^<])')
+
+
+class Metadata(msgspec.Struct, frozen=True):
+    """The columns of a file in order, and their roles."""
+
+    columns: tuple[str, ...]
+    target: str
+    sensitive: tuple[str, ...]
+    features: tuple[str, ...]
+
+
+class _Supervised(msgspec.Struct, tag_field="regime", tag="supervised_learning"):
+    all_col_names: _Names
+    label_col_names: tuple[str]
+    sensitive_col_names: _Names
+    sub_regime: Literal[_Classification, "regression"]
+    feature_col_names: _Names | None = None
+
+
+class _Episodes(msgspec.Struct, tag_field="regime", tag="RL"):
+    all_col_names: _Names
+    label_col_names: tuple[str] = ("A",)  # The action.
+    sensitive_col_names: _Names = ()
+    feature_col_names: _Names | None = None
+
+
+def read_metadata(path: StrPath) -> Metadata:
+    try:
+        given = msgspec.convert(json.loads(Path(path).read_bytes()), _Supervised | _Episodes)
+        columns, [label], sensitive, *_, features = msgspec.structs.astuple(given)
+        if features is None:
+            logged = filter(_LOGGED.fullmatch, columns) if isinstance(given, _Episodes) else ()
+            others = {label, *sensitive, *logged}
+            features = tuple(name for name in columns if name not in others)
+        for names in (columns, sensitive, (label, *features)):
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                problem = f"the label {label!r} as a feature" * (label in features)
+                raise ValueError(f"it repeats {problem or listing(repeated)}. Name it once.")
+            if unknown := [name for name in names if name not in columns]:
+                raise ValueError(f"'all_col_names' lacks {listing(unknown)}. Add it there.")
+    except (OSError, ValueError, msgspec.ValidationError) as error:
+        message = f"Cannot use {str(path)!r} as Toolkit metadata JSON: {error}"
+        raise Code.UNREADABLE_FILE(message, "metadata") from None
+    return Metadata(columns, label, sensitive, features)
 
 
 def _r(file: Path, encoding: str) -> Any:

@@ -8,8 +8,7 @@ import pandas as pd
 
 from fairbound.core.types import Array
 from fairbound.data.frames import Series
-from fairbound.data.tables.metadata import Metadata
-from fairbound.data.tables.opening import open_table
+from fairbound.data.tables.opening import Metadata, open_table
 from fairbound.data.tables.sources import Source
 from fairbound.data.values.columns import Field, as_serials, each_column
 from fairbound.data.values.numbers import BadValue
