@@ -10,7 +10,7 @@ from fairbound.cli.app import APP
 __all__ = ["main"]
 
 # Each registers its commands, in the order that --help shows.
-for _name in ("fit", "predict", "audit", "verify", "export"):
+for _name in ("fit", "predict", "audit"):
     import_module(f"{__name__}.{_name}")
 APP.registered_commands.sort(key=lambda c: getattr(c.callback, "__module__", "").endswith("app"))
 

@@ -78,7 +78,8 @@ def observe(spec: Spec, y_true: ArrayLike | None, y_pred: ArrayLike, **given: An
         raise Code.CONFLICTING_SETTINGS("`counts` needs hard decisions and built-in measures.")
     sample = make_sample(spec, data, task, labels, repeats)
     spec.check_meaning(task.classes)
-    _check_outcomes_are_seen(sample, outputs, repeats)
+    if not given.get("screened"):
+        _check_outcomes_are_seen(sample, outputs, repeats)
     if isinstance(data.units, str):
         if data.X is None:
             raise Code.MISSING_SETTING("`units='check'` needs the people's columns, as `X`.")

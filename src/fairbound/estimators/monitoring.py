@@ -127,8 +127,18 @@ class Monitor:
         rows = len(y_pred) if counts is None else int(np.nansum(np.asarray(counts, float)))
         if not rows:
             raise Code.BAD_SHAPE("The batch has no rows.", "y_pred")
+        # Only the first outcomes are screened. Refusing later batches by theirs would pick those
+        # that are bet on.
+        scoring = {**self._scoring, "screened": bool(state.seen.outcomes)}
         if not spec.target.reads_numbers:
             hard = self.threshold is None and not self.randomized
+            if (
+                scoring["screened"]
+                and not hard
+                and y_pred.shape[1] == 1
+                and self.score_label is None
+            ):
+                scoring["score_label"] = 1 if self.pos_label is None else self.pos_label
             decided = y_pred.iloc[:, 0] if hard else None
             state.seen.add_labels(data.y, decided, sum(state.batches.values()))
         batch = str(len(state.batches) + 1 if batch is None else batch)
@@ -138,7 +148,7 @@ class Monitor:
         for index, watch in enumerate(state.watches):
             alone = replace(spec, constraints=watch.text, task=spec.target.kind)
             if y_true is not None if any(alone.label_readers()) else new:
-                _play(state, index, alone, data, y_pred=y_pred, counts=counts, **self._scoring)
+                _play(state, index, alone, data, y_pred=y_pred, counts=counts, **scoring)
         self._state = state
         return self.status
 

@@ -362,3 +362,22 @@ def test_another_file_is_refused_and_left_alone(text, tmp_path):
     with refused("unreadable-file"), Monitor(PARITY).stored(path):
         pass
     assert path.read_text() == text
+
+
+@pytest.mark.parametrize("limit", ["ACC >= 0.59", "ACC <= 0.59"])
+def test_later_batches_are_not_picked_by_their_outcomes(limit):
+    """Scores are right 58% of the time. Taking only batches that show it clearly would flatter."""
+    rng, monitor = np.random.default_rng(0), Monitor(limit, threshold=0.5, pos_label=0)
+    for rows in [3000, *[200] * 40]:
+        y = rng.integers(2, size=rows)
+        scores = np.where((y == 0) == (rng.random(rows) < 0.58), 0.9, 0.1)
+        status = monitor.update(y, scores)
+    assert len(status.batches) == 41
+    assert np.mean(status.constraints[0].values) == pytest.approx(0.58, abs=0.015)
+
+
+def test_a_later_batch_with_few_outcomes_of_one_decision_is_bet_on():
+    monitor, decided = Monitor("ERR <= 0.5"), np.tile([0, 0, 1, 1], 100)
+    monitor.update(outcomes := np.tile([0.0, 1.0], 200), decided)
+    status = monitor.update(np.where(decided, outcomes, np.nan), 1 - decided)
+    assert status.constraints[0].values == (0.5, 0.5)
