@@ -38,9 +38,9 @@ class Command(TyperCommand):
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[Any]] = {}
-        parameters: list[Any] = self.get_params(ctx)
-        for each in sorted(parameters, key=lambda each: bool(each.rich_help_panel)):
-            title = each.rich_help_panel or f"{each.param_type_name.title()}s"
+        panels = {each: getattr(each, "rich_help_panel", None) for each in self.get_params(ctx)}
+        for each in sorted(panels, key=lambda each: bool(panels[each])):
+            title = panels[each] or f"{each.param_type_name.title()}s"
             sections.setdefault(title, []).append(each.get_help_record(ctx))
         for title, records in sections.items():
             with formatter.section(title):

@@ -253,7 +253,7 @@ def group_table(
     --------
     >>> hired, sex = [1, 0, 0, 0, 1, 1, 0, 0] * 50, list("FFFFMMMM") * 50
     >>> table = group_table(None, hired, sensitive_features={"sex": sex}, pos_label=1)
-    >>> table.loc["sex=F", ["rows", "selected", "PR", "impact_ratio"]].tolist()
+    >>> table.loc["sex=F", ["rows", "selected", "PR", "impact_ratio"]].astype(float).tolist()
     [200.0, 50.0, 0.25, 0.5]
     """
     min_share = check_share("min_share", min_share) if min_share else 0
