@@ -5,8 +5,6 @@ from enum import StrEnum
 from numbers import Integral, Real
 from typing import Any
 
-import numpy as np
-
 from fairbound.core.errors import ConstraintError, InputError
 from fairbound.words import choices, listing
 
@@ -48,7 +46,8 @@ def bad_setting(name: str, wanted: str, value: Any) -> InputError:
 
 
 def check_choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
-    if not any(value is option or (np.isscalar(value) and value == option) for option in allowed):
+    plain = isinstance(value, str | Real) or getattr(value, "ndim", 1) == 0  # NumPy's booleans.
+    if not any(value is option or (plain and value == option) for option in allowed):
         error = bad_setting(name, f"one of {listing(allowed)}", value)
         raise Code.BAD_SETTING(f"{error} {choices(str(value), allowed).split('Use')[0]}".strip())
     return value

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import fairbound
-from fairbound import Code
 from fairbound.cli.app import Data, Model, command
 from fairbound.cli.console import check_outputs, note, show, step, write_report
 from fairbound.cli.options import Reading, Showing, Testing, setting, typed
+from fairbound.errors import Code, check_whole
 from fairbound.words import counted, listing, printable
 
 
@@ -72,8 +72,6 @@ def _reasons(model: Any, X: Any, written: Any, decided: Any, most: int, favourab
     """For each unfavourable decision, the columns that count most against it, as written."""
     import numpy as np
     import pandas as pd
-
-    from fairbound.errors import check_whole
 
     check_whole("reasons", most, most=100)
     if not hasattr(model, "classes_"):
